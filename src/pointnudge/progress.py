@@ -1,0 +1,26 @@
+"""Progress of long work. The library only reports it; the command line decides what to show."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+
+Advance = Callable[[float], None]
+Display = Callable[[str, float], AbstractContextManager[Advance]]
+
+_display: ContextVar[Display | None] = ContextVar("display", default=None)
+
+
+def task(description: str, total: float) -> AbstractContextManager[Advance]:
+    """A context whose value is called with each amount of `total` that gets done."""
+    display = _display.get()
+    return nullcontext(lambda amount: None) if display is None else display(description, total)
+
+
+@contextmanager
+def shown_by(display: Display | None) -> Iterator[None]:
+    """Send the tasks started inside the block to `display`, or hide them with None."""
+    token = _display.set(display)
+    try:
+        yield
+    finally:
+        _display.reset(token)
