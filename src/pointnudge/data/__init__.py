@@ -1,0 +1,9 @@
+"""Point clouds from files, data sets and a generator of shapes, in one form."""
+
+from pointnudge.data.classes import MODELNET10, MODELNET40, S3DIS
+from pointnudge.data.dataset import Dataset
+from pointnudge.data.export import write_ply
+from pointnudge.data.opening import load_data, open_data
+from pointnudge.data.source import Source
+
+__all__ = ["MODELNET10", "MODELNET40", "S3DIS", "Dataset", "Source", "load_data", "open_data", "write_ply"]

@@ -1,0 +1,27 @@
+"""Turning whatever goes wrong while a file is read into one line that names the file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pointnudge.errors import PointnudgeError
+
+
+class FileError(PointnudgeError):
+    """An error that already names its file."""
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Blame `path` for errors in the block. Format libraries raise all kinds on a damaged file."""
+    try:
+        yield
+    except FileError:
+        raise
+    except PointnudgeError as error:
+        raise FileError(f"{path}: {error}") from error
+    except MemoryError as error:
+        raise FileError(f"{path}: there is not enough memory to read it") from error
+    except Exception as error:
+        cause = " ".join(str(getattr(error, "strerror", None) or error).split())[:200] or type(error).__name__
+        raise FileError(f"{path}: cannot be read as a {path.suffix.lower()} file: {cause}") from error

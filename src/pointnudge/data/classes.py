@@ -1,0 +1,53 @@
+"""Class names of the public data sets, and matching one list of names to another."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from pointnudge.errors import PointnudgeError
+
+MODELNET40 = (
+    "airplane", "bathtub", "bed", "bench", "bookshelf", "bottle", "bowl", "car", "chair", "cone",
+    "cup", "curtain", "desk", "door", "dresser", "flower_pot", "glass_box", "guitar", "keyboard", "lamp",
+    "laptop", "mantel", "monitor", "night_stand", "person", "piano", "plant", "radio", "range_hood", "sink",
+    "sofa", "stairs", "stool", "table", "tent", "toilet", "tv_stand", "vase", "wardrobe", "xbox",
+)  # fmt: skip
+MODELNET10 = (
+    "bathtub", "bed", "chair", "desk", "dresser", "monitor", "night_stand", "sofa", "table", "toilet",
+)  # fmt: skip
+S3DIS = (
+    "ceiling", "floor", "wall", "beam", "column", "window", "door",
+    "table", "chair", "sofa", "bookcase", "board", "clutter",
+)  # fmt: skip
+CLASS_SETS = {"modelnet40": MODELNET40, "modelnet10": MODELNET10, "s3dis": S3DIS}
+
+
+def plain(name: str) -> str:
+    """A name without its case, spaces, underscores and hyphens."""
+    return re.sub(r"[\s_-]+", "", name).casefold()
+
+
+def positions(names: Sequence[str], among: Sequence[str]) -> np.ndarray:
+    """Where each of `names` stands in `among`, or -1. An exact match beats one of another spelling."""
+    exact = {name: index for index, name in enumerate(among)}
+    loose = {plain(name): index for index, name in enumerate(among)}
+    return np.array([exact.get(name, loose.get(plain(name), -1)) for name in names], dtype=np.int64)
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    """Names for a one-line message."""
+    names = list(names)
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + rest
+
+
+def check_labels(labels: np.ndarray, classes: Sequence[str] | None) -> np.ndarray:
+    """`labels` as int64, once they are known to be class numbers."""
+    if labels.dtype.kind not in "biuf" or not (np.isfinite(labels) & (labels == labels // 1)).all():
+        raise PointnudgeError("labels must be whole numbers")
+    if labels.min(initial=0) < 0:
+        raise PointnudgeError(f"label {labels.min()} is negative; classes are numbered from 0")
+    if classes is not None and labels.max(initial=0) >= len(classes):
+        raise PointnudgeError(f"label {labels.max()} does not fit {len(classes)} classes numbered from 0")
+    return labels.astype(np.int64)

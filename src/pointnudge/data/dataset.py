@@ -1,0 +1,115 @@
+"""Clouds in memory, with what is known about them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pointnudge.data.classes import check_labels, listed, positions
+from pointnudge.errors import PointnudgeError
+
+Indices = Sequence[int] | np.ndarray | Tensor | slice
+
+
+def rows_of(indices: Indices, count: int) -> np.ndarray:
+    """Positions, a mask or a slice, as positions among `count` rows."""
+    if isinstance(indices, slice):
+        return np.arange(*indices.indices(count))
+    chosen = np.atleast_1d(indices.cpu().numpy() if isinstance(indices, Tensor) else np.asarray(indices))
+    return np.arange(count)[chosen if chosen.size else slice(0)]
+
+
+def unequal(lengths: Tensor) -> Tensor | None:
+    """`lengths`, or None when they are all the same."""
+    return lengths if len(lengths.unique()) > 1 else None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """M clouds of up to N points.
+
+    Attributes:
+        points: float32 (M, N, C), xyz first, padded with zeros.
+        labels: int64 (M,), or (M, N) for segmentation; None if unlabelled.
+        classes: the name of each label, if known.
+        lengths: int64 (M,), each cloud's number of points; None when all have N.
+        names: one name per cloud; its position by default.
+        targets: int64 (M,), the target classes that came with the data, if any.
+        frames: float64 (M, 4, 4); `frames[i] @ (x, y, z, 1)` is a point in its file's own coordinates.
+        up: the up axis of `points`.
+        notes: sentences for the user on what was assumed or changed while reading.
+    """
+
+    points: Tensor
+    labels: Tensor | None = None
+    classes: tuple[str, ...] | None = None
+    lengths: Tensor | None = None
+    names: tuple[str, ...] = ()
+    targets: Tensor | None = None
+    frames: np.ndarray = field(default_factory=lambda: np.empty((0, 4, 4)))
+    up: str = "y"
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.names:
+            object.__setattr__(self, "names", tuple(map(str, range(len(self)))))
+        if not len(self.frames):
+            object.__setattr__(self, "frames", np.tile(np.eye(4), (len(self), 1, 1)))
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def __repr__(self) -> str:
+        labels = None if self.labels is None else tuple(self.labels.shape)
+        classes = self.classes and len(self.classes)
+        return f"Dataset(points={tuple(self.points.shape)}, {labels=}, {classes=}, up={self.up!r})"
+
+    def take(self, indices: Indices) -> "Dataset":
+        """The clouds at `indices`, in that order, padded no further than the largest of them."""
+        rows = rows_of(indices, len(self))
+        lengths = None if self.lengths is None else self.lengths[rows]
+        size = int(lengths.max()) if lengths is not None and len(rows) else self.points.shape[1]
+        labels = None if self.labels is None else self.labels[rows]
+        return replace(
+            self,
+            points=self.points[rows, :size],
+            labels=labels[:, :size] if labels is not None and labels.ndim == 2 else labels,
+            lengths=None if lengths is None else unequal(lengths),
+            names=tuple(self.names[row] for row in rows),
+            targets=None if self.targets is None else self.targets[rows],
+            frames=self.frames[rows],
+        )
+
+    def relabelled(self, classes: Sequence[str] | None) -> "Dataset":
+        """The same clouds with labels and targets numbered as in a model's `classes`.
+
+        Names match whatever their case, spaces and underscores. Where either side has no names,
+        the numbers stay as they are.
+        """
+        if classes is None:
+            return self
+        return replace(
+            self,
+            labels=self._renumbered(self.labels, classes),
+            targets=self._renumbered(self.targets, classes),
+            classes=tuple(classes),
+        )
+
+    def _renumbered(self, labels: Tensor | None, classes: Sequence[str]) -> Tensor | None:
+        if labels is None:
+            return None
+        if self.classes is None:
+            check_labels(labels.cpu().numpy(), classes)
+            return labels
+        real = torch.ones_like(labels, dtype=torch.bool)
+        if labels.ndim == 2 and self.lengths is not None:
+            real = torch.arange(labels.shape[1], device=labels.device) < self.lengths[:, None]
+        table = torch.from_numpy(positions(self.classes, classes)).to(labels.device)
+        if lacking := [self.classes[label] for label in labels[real].unique().tolist() if table[label] < 0]:
+            raise PointnudgeError(
+                f"the data has classes that the model lacks: {listed(lacking)}; "
+                f"the model has {listed(classes)}"
+            )
+        return torch.where(real, table[labels], 0)

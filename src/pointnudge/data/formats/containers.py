@@ -1,0 +1,91 @@
+"""Named arrays in h5, npz and npy files, never unpickled and not read until asked for."""
+
+import math
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from pointnudge.data import limits
+from pointnudge.errors import PointnudgeError
+
+HDF5 = (".h5", ".hdf5")
+CONTAINERS = (*HDF5, ".npz", ".npy")
+_SLAB_BYTES = 16 * 2**20
+
+
+@dataclass(frozen=True)
+class Stored:
+    """One array of a file, known by its header alone."""
+
+    path: Path
+    key: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    def whole(self) -> np.ndarray:
+        """All of the array."""
+        self._check(self.shape)
+        return self._slice(...)
+
+    def rows(self, rows: list[int]) -> Iterator[np.ndarray]:
+        """The array's entries at ascending `rows`. Neighbours are read together, as they are packed so."""
+        self._check(self.shape[1:])
+        step = max(1, _SLAB_BYTES // max(1, self.dtype.itemsize * math.prod(self.shape[1:])))
+        for group in np.split(np.array(rows), np.flatnonzero(np.diff(np.array(rows) // step)) + 1):
+            slab = self._slice(slice(group[0], group[-1] + 1))
+            yield from (slab[row - group[0]] for row in group)
+
+    def _check(self, shape: tuple[int, ...]) -> None:
+        if self.dtype.hasobject and self.path.suffix.lower() not in HDF5:
+            raise PointnudgeError(
+                f"{self.key!r} holds pickled objects, which are never loaded; "
+                "pad the clouds to one size and store their sizes as 'lengths'"
+            )
+        limits.check_bytes(self.dtype.itemsize * math.prod(shape), f"{self.key!r}, unpacked,")
+
+    def _slice(self, part: object) -> np.ndarray:
+        if self.path.suffix.lower() not in HDF5:
+            return np.asarray(self._numpy[part])  # type: ignore[call-overload]
+        import h5py
+
+        with h5py.File(self.path, "r") as file:
+            array = file[self.key]
+            limits.check_bytes(self.dtype.itemsize * math.prod(array.chunks or ()), "one chunk, unpacked,")
+            return np.asarray(array[part])
+
+    @cached_property
+    def _numpy(self) -> np.ndarray:
+        if self.path.suffix.lower() == ".npy":
+            return np.lib.format.open_memmap(self.path, mode="r")
+        self._check(self.shape)
+        with np.load(self.path, allow_pickle=False) as archive:
+            return archive[self.key]
+
+
+def contents(path: Path) -> dict[str, Stored]:
+    """The arrays of a file by name. That of an npy file is called "points"."""
+    if path.suffix.lower() in HDF5:
+        import h5py
+
+        with h5py.File(path, "r") as file:
+            found = {k: (v.shape or (), v.dtype) for k, v in file.items() if isinstance(v, h5py.Dataset)}
+    elif path.suffix.lower() == ".npy":
+        with path.open("rb") as stream:
+            found = {"points": _header(stream)}
+    else:
+        with zipfile.ZipFile(path) as archive:
+            members = [name for name in archive.namelist() if name.endswith(".npy")]
+            found = {name.removesuffix(".npy"): _header(archive.open(name)) for name in members}
+    return {key: Stored(path, key, shape, dtype) for key, (shape, dtype) in found.items()}
+
+
+def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
+    npy = np.lib.format
+    read = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read(stream)
+    return shape, dtype

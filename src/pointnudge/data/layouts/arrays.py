@@ -1,0 +1,198 @@
+"""Prepared clouds in h5, npz and npy files: the public releases, attack results and users' own arrays."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from pointnudge.data import limits, prepare
+from pointnudge.data.blame import reading
+from pointnudge.data.classes import MODELNET40, check_labels, listed
+from pointnudge.data.formats.containers import HDF5, Stored, contents
+from pointnudge.data.layouts.listing import SPLITS, choose_splits, read_list, split_named
+from pointnudge.data.source import Cloud, Entry, Request, Source
+from pointnudge.errors import PointnudgeError
+
+POINT_KEYS = ("data", "points", "pc", "xyz", "pos", "clouds")
+LABEL_KEYS = ("label", "labels", "y")
+MOST_CHANNELS = 64
+Arrays = dict[str, Stored]
+
+
+@dataclass(frozen=True, eq=False)
+class Clouds:
+    """Reads the clouds of one array. Sizes and frames are per cloud, and `labels` per point."""
+
+    array: Stored
+    request: Request
+    leading: bool = False
+    labels: Stored | None = None
+    classes: tuple[str, ...] | None = None
+    lengths: np.ndarray | None = None
+    frames: np.ndarray | None = None
+    turn: str | None = None
+
+    def __call__(self, rows: list[int]) -> Iterator[Cloud]:
+        with reading(self.array.path):
+            labels = self._rows(self.labels, rows) if self.labels else [None] * len(rows)
+            for row, points, own in zip(rows, self._rows(self.array, rows), labels, strict=True):
+                yield self._cloud(row, points, own)
+
+    def _rows(self, array: Stored, rows: list[int]) -> Iterator[np.ndarray]:
+        return array.rows(rows) if len(self.array.shape) == 3 else iter([array.whole()])
+
+    def _cloud(self, row: int, points: np.ndarray, labels: np.ndarray | None) -> Cloud:
+        name, request = f"{self.array.path.name}[{row}]", self.request
+        notes: tuple[str, ...] = ()
+        if channels_first(points.shape):
+            points, notes = points.T, ("The array has channels before points, and was transposed.",)
+        points = points if self.lengths is None else points[: self.lengths[row]]
+        count = request.points or (prepare.DEFAULT_POINTS if self.leading else len(points))
+        kept, dropped = prepare.finite_rows(points, name)
+        kept, drawn = prepare.thinned(kept, count, request.seed, self.leading)
+        points, zeroed = prepare.filled(points[kept])
+        notes += dropped + drawn + zeroed
+        frame = np.eye(4)
+        if _too_fine(points[:, :3]):
+            points, frame = prepare.normalised(points, self.turn or "y")
+            notes += ("Coordinates too large for float32 were centred and scaled into the unit sphere.",)
+        elif self.turn:
+            points, frame = prepare.turned(points, self.turn)
+        if labels is not None:
+            labels = check_labels(labels.ravel()[kept], self.classes)
+        elif not 0.2 < np.abs(points[:, :3]).max() < 3:
+            notes += ("Arrays are used as stored, and these clouds are far from filling the unit sphere.",)
+        frame = frame if self.frames is None else self.frames[row] @ frame
+        return Cloud(points.astype(np.float32, copy=False), labels, frame, notes)
+
+
+def channels_first(shape: tuple[int, ...]) -> bool:
+    """Whether clouds of this shape can only be (channels, points)."""
+    return 3 <= shape[-2] <= 16 and shape[-1] > MOST_CHANNELS
+
+
+def _too_fine(xyz: np.ndarray) -> bool:
+    """Whether rounding to float32 would blur the cloud, as it does map coordinates."""
+    if np.can_cast(xyz.dtype, np.float32):
+        return False
+    return 0 < 1e-4 * np.ptp(xyz, axis=0).max() < np.abs(xyz).max() * np.finfo(np.float32).epsneg
+
+
+def open_arrays(paths: Sequence[Path], request: Request, classes: tuple[str, ...] | None = None) -> Source:
+    """The clouds of the array files of one folder. Splits come from the arrays' names or the files'."""
+    parts = []
+    for path in paths:
+        with reading(path):
+            arrays = contents(path)
+            for key in _point_keys(arrays, request):
+                split = split_named(key) if "train_pc" in arrays else None
+                parts.append((split or (split_named(path.stem) if len(paths) > 1 else None), arrays, key))
+    splits, notes = choose_splits({split for split, _, _ in parts}, request.split)
+    sources = []
+    for split, arrays, key in parts:
+        if split in splits:
+            with reading(arrays[key].path):
+                sources.append(_source(arrays, key, request, classes))
+    if len({(source.classes, source.up, source.labels is None) for source in sources}) > 1:
+        raise PointnudgeError(f"{paths[0].parent}: its files differ in classes, labels or up axis; name one")
+    entries = [entry for source in sources for entry in source.entries]
+    notes += tuple(dict.fromkeys(note for source in sources for note in source.notes))
+    joined = replace(sources[0], entries=entries, notes=notes)
+    if joined.classes is None and joined.labels is not None and joined.labels.max() == len(MODELNET40) - 1:
+        return replace(joined, classes=MODELNET40).noting("Took the 40 unnamed classes for ModelNet40's.")
+    return joined
+
+
+def _point_keys(arrays: Arrays, request: Request) -> list[str]:
+    if request.clean:
+        if "ori_pc" not in arrays:
+            raise PointnudgeError("has no clean clouds ('ori_pc')")
+        return ["ori_pc"]
+    keys = [f"{split}_pc" for split in SPLITS if f"{split}_pc" in arrays]
+    keys = keys or [key for key in POINT_KEYS if key in arrays][:1]
+    others = [key for key, array in arrays.items() if len(array.shape) >= 2 and array.shape[-1] >= 3]
+    if not keys and len(others) != 1 != len(arrays):
+        raise PointnudgeError(
+            f"cannot tell which array holds the clouds among {listed(arrays) or 'none'}; call it 'points'"
+        )
+    return keys or others or list(arrays)
+
+
+def _size(array: Stored) -> tuple[int, int]:
+    """The number of clouds in an array, and of points in each."""
+    shape = array.shape
+    size, width = (0, 0) if len(shape) not in (2, 3) else shape[-2:][:: -1 if channels_first(shape) else 1]
+    if not array.dtype.hasobject and (array.dtype.kind not in "fiu" or not 3 <= width <= MOST_CHANNELS):
+        raise PointnudgeError(
+            f"{array.key!r} is {array.dtype} of shape {shape}; expected numbers of shape "
+            f"(clouds, points, channels) or (points, channels), with 3 to {MOST_CHANNELS} channels"
+        )
+    if array.dtype.hasobject:
+        array.whole()
+        raise PointnudgeError(f"{array.key!r} holds clouds of varying size; pad them and store 'lengths'")
+    count = shape[0] if len(shape) == 3 else 1
+    limits.check_count(count, "clouds", limits.MAX_CLOUDS)
+    limits.check_count(size)
+    if not count * size:
+        raise PointnudgeError("holds no points")
+    return count, size
+
+
+def _source(arrays: Arrays, key: str, request: Request, classes: tuple[str, ...] | None) -> Source:
+    array = arrays[key]
+    path, prefix = array.path, key.removesuffix("pc")
+    count, size = _size(array)
+
+    def find(*keys: str) -> Stored | None:
+        return next((arrays[each] for each in keys if each in arrays), None)
+
+    def per_cloud(found: Stored | None, *shape: int) -> np.ndarray | None:
+        if found and np.prod(found.shape) != count * np.prod(shape):
+            raise PointnudgeError(f"{found.key!r} has shape {found.shape}, unfit for {count:,} clouds")
+        return None if found is None else found.whole().reshape(count, *shape)
+
+    if stored := find("classes"):
+        classes = tuple(_text(stored.whole()).tolist()) or None
+    elif (listing := path.with_name("shape_names.txt")).is_file():
+        classes = read_list(listing)
+    labels = find("test_label" if key == "ori_pc" else f"{prefix}label", *LABEL_KEYS)
+    per_point = labels if labels and size > 1 and np.prod(labels.shape) == count * size else None
+    own = None if per_point else per_cloud(labels)
+    if own is not None and own.dtype.kind in "OSU":
+        named, own = np.unique(_text(own), return_inverse=True)
+        classes = tuple(named.tolist())
+    targets = None if key == "train_pc" or per_point else per_cloud(find("target_label"))
+    lengths = per_cloud(find(f"{prefix}lengths", "lengths"))
+    if lengths is not None and (lengths.dtype.kind not in "iu" or lengths.min() < 1 or lengths.max() > size):
+        raise PointnudgeError(f"the lengths of {key!r} must be whole numbers from 1 to {size:,}")
+
+    # Shapes are turned y up on request. Scenes, and files that state their axis, stay as they are.
+    stated = str(_text(arrays["up"].whole())[0]) if "up" in arrays else None
+    if stated not in (None, *prepare.TO_Y_UP):
+        raise PointnudgeError(f"'up' is {stated!r}; expected 'x', 'y' or 'z'")
+    turn = None if per_point else request.up
+    up = (request.up or stated or "z") if per_point else "y" if turn else stated or "y"
+    release = "train_pc" in arrays or (path.suffix.lower() in HDF5 and key == "data" and own is not None)
+    reader = Clouds(
+        array, request, release, per_point, classes, lengths, per_cloud(find("frames"), 4, 4), turn
+    )
+
+    names = per_cloud(find("names"))
+    stem = f"{path.stem}/{prefix.rstrip('_')}" if "train_pc" in arrays else path.stem
+    columns = zip(
+        [f"{stem}[{row}]" for row in range(count)] if names is None else _text(names).tolist(),
+        *(
+            [None] * count if each is None else check_labels(each, classes).tolist()
+            for each in (own, targets)
+        ),
+        strict=True,
+    )
+    entries = [Entry(name, reader, row, label, target) for row, (name, label, target) in enumerate(columns)]
+    notes = () if stated or request.up else (f"Took {up} as the up axis of the stored clouds.",)
+    return Source(entries, classes, up, notes)
+
+
+def _text(values: np.ndarray) -> np.ndarray:
+    """A flat array of strings; HDF5 gives them as bytes."""
+    return np.array([each.decode() if isinstance(each, bytes) else str(each) for each in values.ravel()])

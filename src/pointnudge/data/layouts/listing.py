@@ -1,0 +1,48 @@
+"""What all layouts share: folder contents, list files and the choice of a split."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+from pointnudge.data.blame import reading
+from pointnudge.errors import PointnudgeError
+
+SPLITS = ("train", "val", "test")
+
+
+def children(folder: Path) -> list[Path]:
+    """What a folder holds, sorted, without what operating systems and archivers leave there."""
+    try:
+        return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+    except OSError as error:
+        raise PointnudgeError(f"{folder}: {error.strerror}") from error
+
+
+def read_list(path: Path) -> tuple[str, ...]:
+    """The lines of a list file that are not blank."""
+    with reading(path):
+        return tuple(filter(None, map(str.strip, path.read_text(encoding="utf-8-sig").splitlines())))
+
+
+def split_named(name: str) -> str | None:
+    """The split that a word of `name` stands for, as in "ply_data_test0" or "Training"."""
+    words = re.findall("[a-z]+", name.lower())
+    found = re.search(r"\b(?:(train|test)(?:ing)?|(val)(?:id|idation)?)\b", " ".join(words))
+    return found and (found[1] or found[2])
+
+
+def choose_splits(
+    present: Collection[str | None], wanted: str | None
+) -> tuple[Collection[str | None], tuple[str, ...]]:
+    """Which of the `present` splits to read, and notes on that. None stands for clouds in no split."""
+    named = [split for split in SPLITS if split in present]
+    if wanted == "all" or not (named or wanted):
+        return present, ()
+    if not named:
+        return present, (f"The data has no splits, so all of it stands in for the {wanted} split.",)
+    if (wanted or "test") in named:
+        stray = ("Files that belong to no split were left out.",) if None in present else ()
+        return [wanted or "test"], stray
+    if wanted:
+        raise PointnudgeError(f"the data has no {wanted} split, only {' and '.join(named)}")
+    return named[-1:], (f"The data has no test split, so its {named[-1]} split is used.",)

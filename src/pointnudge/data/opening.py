@@ -1,0 +1,99 @@
+"""The way in: recognise what a path holds, and list its clouds."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from pointnudge.data import limits
+from pointnudge.data.dataset import Dataset
+from pointnudge.data.formats.containers import CONTAINERS
+from pointnudge.data.layouts import arrays, folders, s3dis
+from pointnudge.data.layouts.listing import SPLITS, children
+from pointnudge.data.prepare import TO_Y_UP
+from pointnudge.data.selection import class_names, drawn, of_classes
+from pointnudge.data.source import Request, Source
+from pointnudge.errors import PointnudgeError, unknown
+
+
+def open_data(
+    path: str | Path | None = None,
+    *,
+    split: str | None = None,
+    limit: int | None = None,
+    seed: int = 0,
+    points: int | None = None,
+    up: str | None = None,
+    classes: str | Sequence[str] | None = None,
+    area: int | None = None,
+    by_room: bool = False,
+    clean: bool = False,
+) -> Source:
+    """List the clouds of a file or data set, to be read later and in parts.
+
+    Args:
+        path: a file or folder; None for generated shapes.
+        split: "train", "val", "test" or "all"; by default the test split, where there are splits.
+        limit: how many clouds to draw, evenly across classes.
+        seed: for that draw, for the points drawn from each file, and for generated shapes.
+        points: the most points per cloud; by default 1,024 for shapes, and all for scenes and results.
+        up: the data's up axis, where the format's convention is wrong.
+        classes: "modelnet10" or names: keep those classes, numbered in that order.
+        area: the S3DIS area that is the test split; 5 by default.
+        by_room: hold out a quarter of the S3DIS rooms rather than an area.
+        clean: read the clean clouds of an attack result, not the adversarial ones.
+
+    Example:
+        >>> source = open_data(limit=20)
+        >>> source.read(range(4)).points.shape
+        torch.Size([4, 1024, 3])
+    """
+    if split not in (None, *SPLITS, "all"):
+        raise unknown("split", str(split), (*SPLITS, "all"))
+    up = up and up.lower()
+    if up not in (None, *TO_Y_UP):
+        raise unknown("up axis", str(up), TO_Y_UP)
+    for name, value, least in (("limit", limit, 1), ("points", points, 1), ("seed", seed, 0)):
+        if value is not None and value < least:
+            raise PointnudgeError(f"{name} must be at least {least}, not {value}")
+    limits.check_count(points or 0)
+    request = Request(split, seed, points, up, area, by_room, clean)
+    names = None if classes is None else class_names(classes)
+    source = _recognised(Path(str(path)).expanduser(), request)
+    if names is not None:
+        source = of_classes(source, names)
+    if not len(source):
+        raise PointnudgeError(f"{path}: holds no clouds of the split and classes asked for")
+    return source if limit is None else drawn(source, limit, seed)
+
+
+def load_data(
+    path: str | Path | None = None,
+    *,
+    split: str | None = None,
+    limit: int | None = None,
+    seed: int = 0,
+    points: int | None = None,
+    up: str | None = None,
+    classes: str | Sequence[str] | None = None,
+    area: int | None = None,
+    by_room: bool = False,
+    clean: bool = False,
+) -> Dataset:
+    """Read all that `open_data` lists for the same arguments.
+
+    Example:
+        >>> load_data(limit=20).points.shape
+        torch.Size([20, 1024, 3])
+    """
+    return open_data(**locals()).read()
+
+
+def _recognised(path: Path, request: Request) -> Source:
+    if not path.exists():
+        raise PointnudgeError(f"{path}: no such file or folder")
+    if not path.is_dir():
+        return arrays.open_arrays([path], request)
+    if (path / "room_filelist.txt").is_file():
+        return s3dis.open_blocks(path, request)
+    if (path / "modelnet40_shape_names.txt").is_file():
+        return folders.open_resampled(path, "modelnet40", request)
+    return arrays.open_arrays([each for each in children(path) if each.suffix.lower() in CONTAINERS], request)
