@@ -4,6 +4,19 @@ from pointnudge.data.classes import MODELNET10, MODELNET40, S3DIS
 from pointnudge.data.dataset import Dataset
 from pointnudge.data.export import write_ply
 from pointnudge.data.opening import load_data, open_data
+from pointnudge.data.shapes import GENERATED, Solid, generate_solid
 from pointnudge.data.source import Source
 
-__all__ = ["MODELNET10", "MODELNET40", "S3DIS", "Dataset", "Source", "load_data", "open_data", "write_ply"]
+__all__ = [
+    "GENERATED",
+    "MODELNET10",
+    "MODELNET40",
+    "S3DIS",
+    "Dataset",
+    "Solid",
+    "Source",
+    "generate_solid",
+    "load_data",
+    "open_data",
+    "write_ply",
+]

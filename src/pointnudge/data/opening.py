@@ -10,6 +10,7 @@ from pointnudge.data.layouts import arrays, folders, s3dis
 from pointnudge.data.layouts.listing import SPLITS, children
 from pointnudge.data.prepare import TO_Y_UP
 from pointnudge.data.selection import class_names, drawn, of_classes
+from pointnudge.data.shapes import open_generated
 from pointnudge.data.source import Request, Source
 from pointnudge.errors import PointnudgeError, unknown
 
@@ -57,7 +58,10 @@ def open_data(
     limits.check_count(points or 0)
     request = Request(split, seed, points, up, area, by_room, clean)
     names = None if classes is None else class_names(classes)
-    source = _recognised(Path(str(path)).expanduser(), request)
+    if path is None:
+        source = open_generated(request, limit, names)
+    else:
+        source = _recognised(Path(path).expanduser(), request)
     if names is not None:
         source = of_classes(source, names)
     if not len(source):
