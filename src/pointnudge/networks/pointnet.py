@@ -1,0 +1,72 @@
+"""PointNet (Qi et al., 2017)."""
+
+import torch
+from torch import Tensor, nn
+
+from pointnudge import ops
+from pointnudge.networks.base import Network
+from pointnudge.networks.layers import MLP, Dense, head
+
+
+class TNet(nn.Module):
+    """Predicts a `size` × `size` matrix per cloud, and multiplies the first `size` channels by it."""
+
+    def __init__(self, inputs: int, size: int) -> None:
+        super().__init__()
+        self.size = size
+        self.mlp = MLP([inputs, 64, 128, 1024])
+        self.head = head([1024, 512, 256, size * size], dropout=0.0)
+        for parameter in self.head[-1].parameters():
+            nn.init.zeros_(parameter)
+        self.penalty: Tensor | None = None  # ‖TTᵀ − I‖ of the latest training pass
+
+    def forward(self, x: Tensor) -> Tensor:
+        offset = self.head(self.mlp.max(x)).view(-1, self.size, self.size)
+        identity = torch.eye(self.size, dtype=offset.dtype, device=x.device)
+        matrix = offset + identity
+        self.penalty = (matrix @ matrix.mT - identity).norm(dim=(1, 2)).mean() if self.training else None
+        turned = x[:, :, : self.size] @ matrix.to(x.dtype)
+        return torch.cat([turned, x[:, :, self.size :]], 2) if x.shape[2] > self.size else turned
+
+
+class Encoder(nn.Module):
+    def __init__(self, channels: int, feature_transform: bool) -> None:
+        super().__init__()
+        self.input_transform = TNet(channels, 3)
+        self.local = MLP([channels, 64])
+        self.feature_transform = TNet(64, 64) if feature_transform else nn.Identity()
+        self.whole = MLP([64, 128, 1024], last_slope=1.0)
+
+    def forward(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """Features of the whole cloud (B, 1024) and of each point (B, N, 64)."""
+        local = self.feature_transform(self.local(self.input_transform(points)))
+        return self.whole.max(local), local
+
+
+class PointNet(Network):
+    architecture = "pointnet"
+
+    def __init__(self, classes: int = 40, channels: int = 3, feature_transform: bool = False) -> None:
+        super().__init__(classes=classes, channels=channels, feature_transform=feature_transform)
+        self.encoder = Encoder(channels, feature_transform)
+        self.head = head([1024, 512, 256, classes], dropout=0.2)
+
+    def forward(self, points: Tensor) -> Tensor:
+        return self.head(self.encoder(points)[0])
+
+    def before_pooling(self, points: Tensor) -> Tensor:
+        """The features (B, N, 1024) whose maximum over the points goes to `head`."""
+        return ops.linear(*self.encoder.whole.before_last(self.encoder(points)[1]))
+
+
+class PointNetSegmenter(Network):
+    architecture = "pointnet-segmenter"
+
+    def __init__(self, classes: int = 13, channels: int = 9, feature_transform: bool = True) -> None:
+        super().__init__(classes=classes, channels=channels, feature_transform=feature_transform)
+        self.encoder = Encoder(channels, feature_transform)
+        self.decoder = MLP([1088, 512, 256, 128])
+        self.scores = Dense(128, classes, norm=False, slope=1.0)
+
+    def forward(self, points: Tensor) -> Tensor:
+        return self.scores(self.decoder.joined(*self.encoder(points)))

@@ -1,0 +1,27 @@
+"""Neighbours, sampling and fused pooling.
+
+Each op is defined and documented by its plain PyTorch version in `plain`, which runs on any device.
+Float32 and bfloat16 tensors on the CPU go to the version of the same name in `cpu`.
+"""
+
+from pointnudge.ops import plain
+from pointnudge.ops.dispatch import plain_only, tuned
+from pointnudge.ops.plain import Layer, activate, gather
+from pointnudge.ops.precision import has_bfloat16, low_precision
+
+ball_query = tuned(plain.ball_query)
+density = tuned(plain.density)
+edge_max = tuned(plain.edge_max)
+edge_rows = tuned(plain.edge_rows)
+farthest_points = tuned(plain.farthest_points)
+gather_max = tuned(plain.gather_max)
+linear = tuned(plain.linear)
+linear_max = tuned(plain.linear_max)
+linear_max_mean = tuned(plain.linear_max_mean)
+nearest = tuned(plain.nearest)
+
+__all__ = [
+    "Layer", "activate", "ball_query", "density", "edge_max", "edge_rows", "farthest_points", "gather",
+    "gather_max", "has_bfloat16", "linear", "linear_max", "linear_max_mean", "low_precision", "nearest",
+    "plain_only",
+]  # fmt: skip

@@ -1,0 +1,167 @@
+"""Layers on the edges from centres to their neighbours."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from pointnudge.ops.cpu.kernel import Array, kernel, stored, wide
+from pointnudge.ops.cpu.matrices import linear
+from pointnudge.ops.cpu.pooling import in_tiles, segment_max
+from pointnudge.ops.plain import Layer
+from pointnudge.ops.precision import product_dtype
+
+_ROUND = 1024  # oneDNN compiles a kernel for each row count, so counts are rounded up to few values
+
+
+@kernel()
+def _gather_max(values: Array, index: Array, best: Array, winner: Array) -> None:
+    clouds, centres, k = index.shape
+    for group in prange(clouds * centres):
+        b, s = np.int64(group) // centres, np.int64(group) % centres
+        top, row = best[b, s], winner[b, s]
+        j = np.int32(index[b, s, 0])
+        source = values[b, j]
+        for c in range(len(top)):
+            top[c] = wide(source[c])
+            row[c] = j
+        for n in range(1, k):
+            j = np.int32(index[b, s, n])
+            source = values[b, j]
+            for c in range(len(top)):
+                value, held, holder = wide(source[c]), top[c], row[c]
+                top[c] = value if value > held else held
+                row[c] = j if value > held else holder
+
+
+@kernel()
+def _to_winners(gradient: Array, winner: Array, out: Array) -> None:
+    for b in prange(len(out)):
+        target = out[b]
+        for s in range(winner.shape[1]):
+            rows, values = winner[b, s], gradient[b, s]
+            for c in range(len(rows)):
+                target[np.uint32(rows[c]), c] += values[c]
+
+
+class _GatherMax(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, index: Tensor) -> Tensor:
+        best = torch.empty(*index.shape[:2], values.shape[2], dtype=torch.float32)
+        winner = torch.empty_like(best, dtype=torch.int32)
+        _gather_max(values, index, best, winner)
+        ctx.save_for_backward(winner)
+        ctx.shape = values.shape
+        return best.to(values.dtype)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        out = torch.zeros(ctx.shape, dtype=torch.float32)
+        _to_winners(gradient.float(), *ctx.saved_tensors, out)
+        return out, None
+
+
+def gather_max(values: Tensor, index: Tensor) -> Tensor:
+    return _GatherMax.apply(values, index)
+
+
+@kernel(parallel=False)
+def _drop_padding(index: Array, sources: Array, bounds: Array) -> None:
+    """List each group's members without the repeats of its first, which cannot change a maximum."""
+    count = 0
+    for group in range(len(index)):
+        bounds[group] = count
+        for n in range(index.shape[1]):
+            sources[count] = index[group, n]
+            count += n == 0 or index[group, n] != index[group, 0]
+    bounds[len(index)] = count
+
+
+@kernel()
+def _add_terms(points: Array, centres: Array, sources: Array, bounds: Array, slope: float, out: Array) -> None:
+    clouds, count, channels = centres.shape
+    for group in prange(clouds * count):
+        b, s = np.int64(group) // count, np.int64(group) % count
+        centre = centres[b, s]
+        for r in range(bounds[group], bounds[group + 1]):
+            point, target = points[b, sources[r]], out[r]
+            for c in range(channels):
+                value = point[c] + centre[c]
+                target[c] = stored(value if value > 0 else value * slope, out)
+
+
+@kernel()
+def _to_terms(
+    gradient: Array, rows: Array, sources: Array, bounds: Array, slope: float, points: Array, centres: Array
+) -> None:
+    clouds, count, channels = centres.shape
+    for b in prange(clouds):
+        for s in range(count):
+            centre = centres[b, s]
+            group = np.int64(b) * count + s
+            for r in range(bounds[group], bounds[group + 1]):
+                point, incoming, output = points[b, sources[r]], gradient[r], rows[r]
+                for c in range(channels):
+                    value = wide(incoming[c])
+                    value = value if wide(output[c]) > 0 else value * slope
+                    point[c] += value
+                    centre[c] += value
+
+
+class _SplitLayer(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        points: Tensor,
+        centres: Tensor,
+        sources: Tensor,
+        bounds: Tensor,
+        slope: float,
+        dtype: torch.dtype,
+    ) -> Tensor:
+        rows = torch.empty(len(sources), points.shape[2], dtype=dtype)
+        rows[int(bounds[-1]) :] = 0
+        _add_terms(points, centres, sources, bounds, float(slope), rows)
+        ctx.save_for_backward(rows, sources, bounds)
+        ctx.slope, ctx.shapes = float(slope), (points.shape, centres.shape)
+        return rows
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        points, centres = (torch.zeros(shape, dtype=torch.float32) for shape in ctx.shapes)
+        _to_terms(gradient, *ctx.saved_tensors, ctx.slope, points, centres)
+        return points, centres, None, None, None, None
+
+
+def edge_rows(point_term: Tensor, centre_term: Tensor, index: Tensor, slope: float, then: Layer) -> Tensor:
+    bounds = torch.arange(0, index.numel() + 1, index.shape[2])
+    rows = _SplitLayer.apply(
+        point_term.float(), centre_term.float(), index.flatten(), bounds, slope, product_dtype(then.weight)
+    )
+    return linear(rows, then).view(*index.shape, -1)
+
+
+def edge_max(
+    point_term: Tensor, centre_term: Tensor, index: Tensor, slope: float, layers: Sequence[Layer]
+) -> Tensor:
+    step = in_tiles(len(index), index[0].numel() * point_term.shape[2])
+    pooled = []
+    for points, centres, groups in zip(
+        point_term.float().split(step), centre_term.float().split(step), index.split(step), strict=True
+    ):
+        groups = groups.flatten(0, 1)
+        sources = torch.empty(groups.numel() + _ROUND, dtype=torch.long)
+        bounds = torch.empty(len(groups) + 1, dtype=torch.long)
+        _drop_padding(groups, sources, bounds)
+        sources = sources[: -(-int(bounds[-1]) // _ROUND) * _ROUND]
+        rows = _SplitLayer.apply(points, centres, sources, bounds, slope, product_dtype(layers[0].weight))
+        for layer in layers[:-1]:
+            rows = linear(rows, layer)
+        pooled.append(segment_max(rows, bounds, layers[-1], len(groups)))
+    return torch.cat(pooled).view(*index.shape[:2], -1)

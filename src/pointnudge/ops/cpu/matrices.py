@@ -1,0 +1,71 @@
+"""Matrix products with their bias and activation fused."""
+
+import platform
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+from torch.nn import functional
+
+from pointnudge.ops.plain import Layer, activate
+from pointnudge.ops.precision import product_dtype
+
+# On x86 `torch.mm` uses MKL, which runs at half of oneDNN's rate on AMD processors.
+_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64")
+_FEWEST_ROWS = 4
+
+
+def product(x: Tensor, weight: Tensor, bias: Tensor | None = None, slope: float = 1.0) -> Tensor:
+    """activate(x·weightᵀ + bias) for a matrix `x`, outside autograd."""
+    if not _ONEDNN or len(x) < _FEWEST_ROWS or (x.dtype == torch.bfloat16 and not _bfloat16_in_onednn()):
+        return activate(functional.linear(x, weight, bias), slope)
+    if not weight.T.is_contiguous():  # given a slice of a matrix, oneDNN falls back to a scalar loop
+        weight = weight.contiguous()
+    name, settings = ("none", []) if slope == 1 else ("leaky_relu", [slope]) if slope else ("relu", [])
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, name, settings, "")
+
+
+def _bfloat16_in_onednn() -> bool:
+    return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+def through_activation(gradient: Tensor, output: Tensor, slope: float) -> Tensor:
+    """The gradient before an activation, from the gradient and the value after it."""
+    if slope == 1:
+        return gradient
+    return torch.ops.aten.leaky_relu_backward(gradient, output, slope, True)
+
+
+def affine_gradients(
+    gradient: Tensor, x: Tensor | None, weight: Tensor, needed: tuple[bool, ...]
+) -> tuple[Tensor | None, ...]:
+    """Gradients of x·weightᵀ + bias for those of the three that are `needed`."""
+    return (
+        product(gradient, weight.T) if needed[0] else None,
+        None if x is None else product(gradient.T, x.T) if x.dtype == torch.float32 else gradient.T @ x,
+        (gradient.new_ones(1, len(gradient)) @ gradient)[0] if needed[2] else None,
+    )
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, slope: float) -> Tensor:
+        y = product(x, weight, bias, slope)
+        ctx.save_for_backward(x if ctx.needs_input_grad[1] else None, weight, y if slope != 1 else None)
+        ctx.slope = slope
+        return y
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight, y = ctx.saved_tensors
+        gradient = through_activation(gradient.contiguous(), y, ctx.slope)
+        return *affine_gradients(gradient, x, weight, ctx.needs_input_grad), None
+
+
+def linear(x: Tensor, layer: Layer) -> Tensor:
+    dtype = product_dtype(layer.weight)
+    rows = x.reshape(-1, x.shape[-1]).to(dtype)
+    y = _Linear.apply(rows, layer.weight.to(dtype), layer.bias.to(dtype), layer.slope)
+    return y.view(*x.shape[:-1], len(layer.weight))
