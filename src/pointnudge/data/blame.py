@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+
 from pointnudge.errors import PointnudgeError
 
 
@@ -15,7 +17,8 @@ class FileError(PointnudgeError):
 def reading(path: Path) -> Iterator[None]:
     """Blame `path` for errors in the block. Format libraries raise all kinds on a damaged file."""
     try:
-        yield
+        with np.errstate(all="ignore"):  # values that overflow are refused, not warned about
+            yield
     except FileError:
         raise
     except PointnudgeError as error:
@@ -24,4 +27,4 @@ def reading(path: Path) -> Iterator[None]:
         raise FileError(f"{path}: there is not enough memory to read it") from error
     except Exception as error:
         cause = " ".join(str(getattr(error, "strerror", None) or error).split())[:200] or type(error).__name__
-        raise FileError(f"{path}: cannot be read as a {path.suffix.lower()} file: {cause}") from error
+        raise FileError(f"{path}: cannot be read: {cause}") from error

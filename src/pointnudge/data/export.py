@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
+from plyfile import PlyData, PlyElement
 from torch import Tensor
 
 from pointnudge.data.prepare import has_normals
@@ -29,8 +30,6 @@ def write_ply(
         frame: one of `Dataset.frames`, to return the cloud to its file's own coordinates.
         extra: further columns by name, each (N,).
     """
-    from plyfile import PlyData, PlyElement
-
     cloud = _array(points).astype(np.float64)
     matrix = np.eye(4) if frame is None else _array(frame)
     if cloud.ndim != 2 or cloud.shape[1] < 3 or matrix.shape != (4, 4):
@@ -49,7 +48,7 @@ def write_ply(
         columns[name] = column.astype(_STORED_AS.get(column.dtype.str[1:], column.dtype))
         if column.dtype.kind in "iu" and (columns[name] != column).any():
             raise PointnudgeError(f"column {name!r} has integers beyond the 32 bits that PLY can hold")
-    table = np.rec.fromarrays(list(columns.values()), names=list(columns))
+    table = np.rec.fromarrays(list(columns.values()), dtype=[(k, v.dtype) for k, v in columns.items()])
     with replacing(path) as partial:
         PlyData([PlyElement.describe(table, "vertex")]).write(str(partial))
 

@@ -10,6 +10,12 @@ MAX_POINTS = 100_000_000
 MAX_CLOUDS = 10_000_000
 """Clouds in one array, or generated."""
 
+MAX_CHANNELS = 64
+"""Channels of a point, xyz included."""
+
+MAX_LINE = 2**16
+"""Characters in a line of text, and in a header."""
+
 MAX_BYTES = 8 * 2**30
 """Bytes of one single-shape file, of whatever is unpacked in one piece, and of one `Dataset`."""
 

@@ -1,14 +1,15 @@
 """The way in: recognise what a path holds, and list its clouds."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pointnudge.data import limits
 from pointnudge.data.dataset import Dataset
-from pointnudge.data.formats.containers import CONTAINERS
-from pointnudge.data.layouts import arrays, folders, s3dis
-from pointnudge.data.layouts.listing import SPLITS, children
-from pointnudge.data.prepare import TO_Y_UP
+from pointnudge.data.formats.containers import HDF5
+from pointnudge.data.layouts import arrays, folders, rooms, s3dis
+from pointnudge.data.layouts.listing import SPLITS, children, choose_splits, listed_files
+from pointnudge.data.prepare import up_axis
 from pointnudge.data.selection import class_names, drawn, of_classes
 from pointnudge.data.shapes import open_generated
 from pointnudge.data.source import Request, Source
@@ -49,14 +50,11 @@ def open_data(
     """
     if split not in (None, *SPLITS, "all"):
         raise unknown("split", str(split), (*SPLITS, "all"))
-    up = up and up.lower()
-    if up not in (None, *TO_Y_UP):
-        raise unknown("up axis", str(up), TO_Y_UP)
     for name, value, least in (("limit", limit, 1), ("points", points, 1), ("seed", seed, 0)):
         if value is not None and value < least:
             raise PointnudgeError(f"{name} must be at least {least}, not {value}")
     limits.check_count(points or 0)
-    request = Request(split, seed, points, up, area, by_room, clean)
+    request = Request(split, seed, points, up_axis(up), area, by_room, clean)
     names = None if classes is None else class_names(classes)
     if path is None:
         source = open_generated(request, limit, names)
@@ -95,9 +93,30 @@ def _recognised(path: Path, request: Request) -> Source:
     if not path.exists():
         raise PointnudgeError(f"{path}: no such file or folder")
     if not path.is_dir():
-        return arrays.open_arrays([path], request)
-    if (path / "room_filelist.txt").is_file():
-        return s3dis.open_blocks(path, request)
-    if (path / "modelnet40_shape_names.txt").is_file():
-        return folders.open_resampled(path, "modelnet40", request)
-    return arrays.open_arrays([each for each in children(path) if each.suffix.lower() in CONTAINERS], request)
+        found = rooms.find_rooms(path)
+        return rooms.open_rooms(found, request) if found else folders.open_file(path, request)
+    inside = children(path)
+    # Unpacking a release often wraps it in one more folder.
+    for folder in [path, *(inside if len(inside) == 1 and inside[0].is_dir() else ())]:
+        if (source := _release(folder, request)) is not None:
+            return source
+    files = [each for each in inside if each.suffix.lower() not in (".txt", ".json", ".md")]
+    if files and all(each.suffix.lower() in (*HDF5, ".npz") for each in files):
+        return arrays.open_arrays(files, request)
+    return folders.open_tree(path, request)
+
+
+def _release(folder: Path, request: Request) -> Source | None:
+    """The clouds of a folder that is laid out as one of the public releases."""
+    if (folder / "room_filelist.txt").is_file():
+        return s3dis.open_blocks(folder, request)
+    for release in ("modelnet40", "modelnet10"):
+        if (folder / f"{release}_shape_names.txt").is_file():
+            return folders.open_resampled(folder, release, request)
+    lists = {split: path for split in SPLITS if (path := folder / f"{split}_files.txt").is_file()}
+    if lists:
+        splits, notes = choose_splits(lists, request.split)
+        files = [file for split in lists if split in splits for file in listed_files(lists[split])]
+        return arrays.open_arrays(files, replace(request, split="all")).noting(*notes)
+    found = rooms.find_rooms(folder)
+    return rooms.open_rooms(found, request) if found else None

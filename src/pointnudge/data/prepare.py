@@ -1,11 +1,12 @@
 """From a file's own coordinates to what networks expect: sampled, y up, centred, in the unit sphere."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from pointnudge.data.source import Cloud
-from pointnudge.errors import PointnudgeError
+from pointnudge.data.source import Cloud, Request
+from pointnudge.errors import PointnudgeError, unknown
 
 DEFAULT_POINTS = 1024
 
@@ -19,11 +20,23 @@ TO_Y_UP = {
 
 @dataclass(frozen=True)
 class Shape:
-    """What a single-shape file holds: (N, C) points, xyz first, and for a mesh its (F, 3) triangles."""
+    """What a single-shape file holds: (N, C) points, xyz first, and for a mesh its (F, 3) triangles.
+
+    `normals` says whether channels 3 to 5 are normals; None if the file does not name its columns.
+    """
 
     points: np.ndarray
     faces: np.ndarray | None = None
     notes: tuple[str, ...] = ()
+    up: str = "z"
+    normals: bool | None = None
+
+
+def up_axis(up: str | None) -> str | None:
+    """A user's choice of up axis, checked."""
+    if up is not None and up.lower() not in TO_Y_UP:
+        raise unknown("up axis", up, TO_Y_UP)
+    return up and up.lower()
 
 
 def finite_rows(points: np.ndarray, name: str) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -57,59 +70,68 @@ def has_normals(points: np.ndarray) -> bool:
     """Whether channels 3 to 5 are unit vectors, leaving aside rows where they are missing."""
     if points.shape[1] < 6:
         return False
-    sizes = np.linalg.norm(points[:, 3:6], axis=1)
-    return bool((np.abs(sizes - 1) < 0.05).sum() > 0.9 * (sizes > 0).sum())
+    sizes = np.linalg.norm(points[:, 3:6].astype(np.float64), axis=1)
+    # Colours are never negative, and a grey comes close to unit length.
+    slack = 0.02 if (points[:, 3:6] < 0).any() else 0.001
+    return bool((np.abs(sizes - 1) < slack).sum() > 0.9 * (sizes > 0).sum())
 
 
-def turned(points: np.ndarray, up: str) -> tuple[np.ndarray, np.ndarray]:
+def turned(points: np.ndarray, up: str, normals: bool | None = None) -> tuple[np.ndarray, np.ndarray]:
     """A float64 copy of `points`, normals included, with `up` along y; and the frame that undoes it."""
     points, frame = points.astype(np.float64), np.eye(4)
-    for start in (0, 3) if has_normals(points) else (0,):
+    for start in (0, 3) if normals or (normals is None and has_normals(points)) else (0,):
         points[:, start : start + 3] = points[:, start : start + 3] @ TO_Y_UP[up].T
     frame[:3, :3] = TO_Y_UP[up].T
     return points, frame
 
 
-def normalised(points: np.ndarray, up: str) -> tuple[np.ndarray, np.ndarray]:
-    """`points` y up, centred on their mean and scaled into the unit sphere; and the frame that undoes it."""
-    points, frame = turned(points, up)
-    centre = points[:, :3].mean(axis=0)
+def normalised(
+    points: np.ndarray, up: str, *, centre: np.ndarray | None = None, normals: bool | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """`points` y up, centred (on their mean by default) and in the unit sphere; and the frame back."""
+    points, frame = turned(points, up, normals)
+    centre = points[:, :3].mean(axis=0) if centre is None else TO_Y_UP[up] @ centre
     points[:, :3] -= centre
     radius = np.hypot.reduce(points[:, :3], axis=1).max()
     if not np.ptp(points[:, :3], axis=0).any():
         raise PointnudgeError("all its points are in one place, so it has no shape")
+    if not np.isfinite(radius):
+        raise PointnudgeError("its coordinates are too large to compute with")
     points[:, :3] /= radius
     frame[:3, 3] = frame[:3, :3] @ centre
     frame[:3, :3] *= radius
     return points, frame
 
 
-def surface_points(vertices: np.ndarray, faces: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """`count` points spread evenly at random over triangles."""
-    rng = np.random.default_rng(seed)
-    corner, *others = (vertices[faces[:, index], :3].astype(np.float64) for index in range(3))
-    sides = [other - corner for other in others]
-    areas = np.linalg.norm(np.cross(*sides), axis=1)
+def triangle_areas(corners: np.ndarray) -> np.ndarray:
+    """The areas of (F, 3, 3) triangles, once they are known to make a surface."""
+    areas = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1) / 2
     if not np.isfinite(areas).all():
         raise PointnudgeError("a face has a corner that is NaN or infinite")
     if not areas.any():
         raise PointnudgeError("its faces have no area")
-    chosen = rng.choice(len(faces), count, p=areas / areas.sum())
-    weights = rng.dirichlet(np.ones(3), count)
-    return corner[chosen] + weights[:, :1] * sides[0][chosen] + weights[:, 1:2] * sides[1][chosen]
+    return areas
 
 
-def prepare(shape: Shape, name: str, *, count: int | None, up: str, seed: int, first: bool = False) -> Cloud:
-    """The cloud for one shape. `first` takes the leading rows of a file that is ordered for that."""
-    count = count or DEFAULT_POINTS
-    notes = shape.notes
-    if shape.faces is None:
-        rows, dropped = finite_rows(shape.points, name)
-        rows, drawn = thinned(rows, count, seed, first)
+def surface_points(corners: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """`count` points spread evenly at random over (F, 3, 3) triangles."""
+    rng, areas = np.random.default_rng(seed), triangle_areas(corners)
+    chosen = rng.choice(len(corners), count, p=areas / areas.sum())
+    return np.einsum("nc,ncd->nd", rng.dirichlet(np.ones(3), count), corners[chosen])
+
+
+def prepare(shape: Shape, path: Path, request: Request, first: bool = False) -> Cloud:
+    """The cloud for one file's shape. `first` takes the leading rows of a file that is ordered for that."""
+    count, up, notes = request.points or DEFAULT_POINTS, request.up or shape.up, shape.notes
+    if shape.faces is None or not len(shape.faces):
+        rows, dropped = finite_rows(shape.points, path.name)
+        rows, drawn = thinned(rows, count, request.seed, first)
         points, zeroed = filled(shape.points[rows])
         notes += dropped + drawn + zeroed
     else:
-        points = surface_points(shape.points, shape.faces, count, seed)
+        points = surface_points(shape.points[shape.faces, :3].astype(np.float64), count, request.seed)
         notes += (f"Drew {count:,} points at random from the surface of each mesh.",)
-    points, frame = normalised(points, up)
+    points, frame = normalised(points, up, normals=shape.normals and points.shape[1] > 3)
+    if request.up is None:
+        notes += (f"Took {up} as the up axis of {path.suffix.lower()} files; --up overrides that.",)
     return Cloud(points.astype(np.float32), frame=frame, notes=notes)

@@ -1,8 +1,9 @@
 """A data set that is listed but not yet read."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ import torch
 from pointnudge import progress
 from pointnudge.data import limits
 from pointnudge.data.dataset import Dataset, Indices, rows_of, unequal
+from pointnudge.errors import PointnudgeError
 
 MOST_NOTES = 12
 
@@ -87,20 +89,21 @@ class Source:
         lengths = [len(cloud.points) for cloud in clouds]
         widths = {cloud.points.shape[1] for cloud in clouds}
         shape = (len(clouds), max(lengths, default=0), max(widths, default=3))
-        limits.check_batch(shape)
         points = np.zeros(shape, np.float32)
         segmented = any(cloud.labels is not None for cloud in clouds)
+        if segmented and any(cloud.labels is None for cloud in clouds):
+            raise PointnudgeError("some of the clouds have a label per point and some do not")
         per_point = np.zeros(shape[:2] if segmented else 0, np.int64)
         for row, cloud in enumerate(clouds):
             points[row, : lengths[row], : cloud.points.shape[1]] = cloud.points
-            if segmented:
+            if cloud.labels is not None:
                 per_point[row, : lengths[row]] = cloud.labels
         notes = list(self.notes)
         if len(widths) > 1:
             notes.append("The clouds differ in their channels after xyz; missing ones are zeros.")
-        notes = list(dict.fromkeys(notes + [note for cloud in clouds for note in cloud.notes]))
+        notes += [note for note, _ in Counter(note for each in clouds for note in each.notes).most_common()]
         if len(notes) > MOST_NOTES:
-            notes[MOST_NOTES:] = [f"{len(notes) - MOST_NOTES:,} more notes on single clouds are left out."]
+            notes[MOST_NOTES:] = [f"{len(notes) - MOST_NOTES:,} more notes are left out."]
         return Dataset(
             points=torch.from_numpy(points),
             labels=torch.from_numpy(per_point) if segmented else _numbers([each.label for each in entries]),
@@ -112,6 +115,15 @@ class Source:
             up=self.up,
             notes=tuple(notes),
         )
+
+
+def joined(sources: Sequence[Source], folder: Path) -> Source:
+    """The clouds of the files of `folder`, one after another."""
+    if len({(source.classes, source.up, source.labels is None) for source in sources}) > 1:
+        raise PointnudgeError(f"{folder}: its files differ in classes, labels or up axis; name one of them")
+    entries = [entry for source in sources for entry in source.entries]
+    notes = dict.fromkeys(note for source in sources for note in source.notes)
+    return replace(sources[0], entries=entries, notes=tuple(notes))
 
 
 def _numbers(values: list[int | None]) -> torch.Tensor | None:
@@ -127,6 +139,7 @@ def _fetched(entries: list[Entry]) -> list[Cloud]:
     with progress.task("Reading clouds", sum(map(len, wanted.values()))) as advance:
         for fetch, rows in wanted.items():
             for row, cloud in zip(sorted(rows), fetch(sorted(rows)), strict=True):
+                limits.check_batch((len(entries), *cloud.points.shape))
                 clouds[fetch, row] = cloud
                 advance(1)
     return [clouds[entry.fetch, entry.row] for entry in entries]

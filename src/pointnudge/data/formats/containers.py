@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from types import EllipsisType
 from typing import IO
 
 import numpy as np
@@ -16,6 +17,7 @@ from pointnudge.errors import PointnudgeError
 HDF5 = (".h5", ".hdf5")
 CONTAINERS = (*HDF5, ".npz", ".npy")
 _SLAB_BYTES = 16 * 2**20
+_GAP_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -35,22 +37,20 @@ class Stored:
     def rows(self, rows: list[int]) -> Iterator[np.ndarray]:
         """The array's entries at ascending `rows`. Neighbours are read together, as they are packed so."""
         self._check(self.shape[1:])
-        step = max(1, _SLAB_BYTES // max(1, self.dtype.itemsize * math.prod(self.shape[1:])))
-        for group in np.split(np.array(rows), np.flatnonzero(np.diff(np.array(rows) // step)) + 1):
+        offsets = np.array(rows) * self.dtype.itemsize * math.prod(self.shape[1:])
+        apart = (np.diff(offsets // _SLAB_BYTES) > 0) | (np.diff(offsets) > _GAP_BYTES)
+        for group in np.split(np.array(rows), np.flatnonzero(apart) + 1):
             slab = self._slice(slice(group[0], group[-1] + 1))
             yield from (slab[row - group[0]] for row in group)
 
     def _check(self, shape: tuple[int, ...]) -> None:
         if self.dtype.hasobject and self.path.suffix.lower() not in HDF5:
-            raise PointnudgeError(
-                f"{self.key!r} holds pickled objects, which are never loaded; "
-                "pad the clouds to one size and store their sizes as 'lengths'"
-            )
+            raise PointnudgeError(f"{self.key!r} holds objects, which are never unpickled")
         limits.check_bytes(self.dtype.itemsize * math.prod(shape), f"{self.key!r}, unpacked,")
 
-    def _slice(self, part: object) -> np.ndarray:
+    def _slice(self, part: slice | EllipsisType) -> np.ndarray:
         if self.path.suffix.lower() not in HDF5:
-            return np.asarray(self._numpy[part])  # type: ignore[call-overload]
+            return np.asarray(self._numpy[part])
         import h5py
 
         with h5py.File(self.path, "r") as file:

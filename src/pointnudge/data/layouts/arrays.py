@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +12,11 @@ from pointnudge.data.blame import reading
 from pointnudge.data.classes import MODELNET40, check_labels, listed
 from pointnudge.data.formats.containers import HDF5, Stored, contents
 from pointnudge.data.layouts.listing import SPLITS, choose_splits, read_list, split_named
-from pointnudge.data.source import Cloud, Entry, Request, Source
+from pointnudge.data.source import Cloud, Entry, Request, Source, joined
 from pointnudge.errors import PointnudgeError
 
 POINT_KEYS = ("data", "points", "pc", "xyz", "pos", "clouds")
 LABEL_KEYS = ("label", "labels", "y")
-MOST_CHANNELS = 64
 Arrays = dict[str, Stored]
 
 
@@ -32,15 +32,20 @@ class Clouds:
     lengths: np.ndarray | None = None
     frames: np.ndarray | None = None
     turn: str | None = None
+    normals: Stored | None = None
 
     def __call__(self, rows: list[int]) -> Iterator[Cloud]:
-        with reading(self.array.path):
-            labels = self._rows(self.labels, rows) if self.labels else [None] * len(rows)
-            for row, points, own in zip(rows, self._rows(self.array, rows), labels, strict=True):
-                yield self._cloud(row, points, own)
+        clouds = self._rows(self.array, rows)
+        if self.normals:
+            clouds = map(np.hstack, zip(clouds, self._rows(self.normals, rows), strict=True))
+        labels = self._rows(self.labels, rows) if self.labels else repeat(None)
+        for row in rows:
+            with reading(self.array.path):
+                cloud = self._cloud(row, next(clouds), next(labels))
+            yield cloud
 
     def _rows(self, array: Stored, rows: list[int]) -> Iterator[np.ndarray]:
-        return array.rows(rows) if len(self.array.shape) == 3 else iter([array.whole()])
+        yield from array.rows(rows) if len(self.array.shape) == 3 else [array.whole()]
 
     def _cloud(self, row: int, points: np.ndarray, labels: np.ndarray | None) -> Cloud:
         name, request = f"{self.array.path.name}[{row}]", self.request
@@ -69,13 +74,15 @@ class Clouds:
 
 def channels_first(shape: tuple[int, ...]) -> bool:
     """Whether clouds of this shape can only be (channels, points)."""
-    return 3 <= shape[-2] <= 16 and shape[-1] > MOST_CHANNELS
+    return 3 <= shape[-2] <= 16 and shape[-1] > limits.MAX_CHANNELS
 
 
 def _too_fine(xyz: np.ndarray) -> bool:
     """Whether rounding to float32 would blur the cloud, as it does map coordinates."""
     if np.can_cast(xyz.dtype, np.float32):
         return False
+    if np.abs(xyz).max() > np.finfo(np.float32).max:
+        raise PointnudgeError("its coordinates are too large to compute with")
     return 0 < 1e-4 * np.ptp(xyz, axis=0).max() < np.abs(xyz).max() * np.finfo(np.float32).epsneg
 
 
@@ -94,14 +101,10 @@ def open_arrays(paths: Sequence[Path], request: Request, classes: tuple[str, ...
         if split in splits:
             with reading(arrays[key].path):
                 sources.append(_source(arrays, key, request, classes))
-    if len({(source.classes, source.up, source.labels is None) for source in sources}) > 1:
-        raise PointnudgeError(f"{paths[0].parent}: its files differ in classes, labels or up axis; name one")
-    entries = [entry for source in sources for entry in source.entries]
-    notes += tuple(dict.fromkeys(note for source in sources for note in source.notes))
-    joined = replace(sources[0], entries=entries, notes=notes)
-    if joined.classes is None and joined.labels is not None and joined.labels.max() == len(MODELNET40) - 1:
-        return replace(joined, classes=MODELNET40).noting("Took the 40 unnamed classes for ModelNet40's.")
-    return joined
+    source = joined(sources, paths[0].parent).noting(*notes)
+    if source.classes is None and source.labels is not None and source.labels.max() == len(MODELNET40) - 1:
+        return replace(source, classes=MODELNET40).noting("Took the 40 unnamed classes for ModelNet40's.")
+    return source
 
 
 def _point_keys(arrays: Arrays, request: Request) -> list[str]:
@@ -112,7 +115,7 @@ def _point_keys(arrays: Arrays, request: Request) -> list[str]:
     keys = [f"{split}_pc" for split in SPLITS if f"{split}_pc" in arrays]
     keys = keys or [key for key in POINT_KEYS if key in arrays][:1]
     others = [key for key, array in arrays.items() if len(array.shape) >= 2 and array.shape[-1] >= 3]
-    if not keys and len(others) != 1 != len(arrays):
+    if not keys and len(others) != 1 and len(arrays) != 1:
         raise PointnudgeError(
             f"cannot tell which array holds the clouds among {listed(arrays) or 'none'}; call it 'points'"
         )
@@ -122,15 +125,19 @@ def _point_keys(arrays: Arrays, request: Request) -> list[str]:
 def _size(array: Stored) -> tuple[int, int]:
     """The number of clouds in an array, and of points in each."""
     shape = array.shape
-    size, width = (0, 0) if len(shape) not in (2, 3) else shape[-2:][:: -1 if channels_first(shape) else 1]
-    if not array.dtype.hasobject and (array.dtype.kind not in "fiu" or not 3 <= width <= MOST_CHANNELS):
-        raise PointnudgeError(
-            f"{array.key!r} is {array.dtype} of shape {shape}; expected numbers of shape "
-            f"(clouds, points, channels) or (points, channels), with 3 to {MOST_CHANNELS} channels"
-        )
     if array.dtype.hasobject:
-        array.whole()
-        raise PointnudgeError(f"{array.key!r} holds clouds of varying size; pad them and store 'lengths'")
+        raise PointnudgeError(
+            f"{array.key!r} holds objects, which are never unpickled; "
+            "pad the clouds to one size and store their sizes as 'lengths'"
+        )
+    size, width = shape[-2:] if len(shape) in (2, 3) else (0, 0)
+    if width and channels_first(shape):
+        size, width = width, size
+    if array.dtype.kind not in "fiu" or not 3 <= width <= limits.MAX_CHANNELS:
+        raise PointnudgeError(
+            f"{array.key!r} is {array.dtype} of shape {shape}; expected numbers of shape (clouds, points, "
+            f"channels) or (points, channels), with 3 to {limits.MAX_CHANNELS} channels"
+        )
     count = shape[0] if len(shape) == 3 else 1
     limits.check_count(count, "clouds", limits.MAX_CLOUDS)
     limits.check_count(size)
@@ -154,10 +161,12 @@ def _source(arrays: Arrays, key: str, request: Request, classes: tuple[str, ...]
 
     if stored := find("classes"):
         classes = tuple(_text(stored.whole()).tolist()) or None
-    elif (listing := path.with_name("shape_names.txt")).is_file():
+    elif classes is None and (listing := path.with_name("shape_names.txt")).is_file():
         classes = read_list(listing)
     labels = find("test_label" if key == "ori_pc" else f"{prefix}label", *LABEL_KEYS)
-    per_point = labels if labels and size > 1 and np.prod(labels.shape) == count * size else None
+    per_point = (
+        labels if labels and size > 1 and _squeezed(labels.shape) == _squeezed((count, size)) else None
+    )
     own = None if per_point else per_cloud(labels)
     if own is not None and own.dtype.kind in "OSU":
         named, own = np.unique(_text(own), return_inverse=True)
@@ -174,9 +183,9 @@ def _source(arrays: Arrays, key: str, request: Request, classes: tuple[str, ...]
     turn = None if per_point else request.up
     up = (request.up or stated or "z") if per_point else "y" if turn else stated or "y"
     release = "train_pc" in arrays or (path.suffix.lower() in HDF5 and key == "data" and own is not None)
-    reader = Clouds(
-        array, request, release, per_point, classes, lengths, per_cloud(find("frames"), 4, 4), turn
-    )
+    frames, normals = per_cloud(find("frames"), 4, 4), find("normal", "normals")
+    normals = normals if normals and normals.shape == array.shape == (*array.shape[:-1], 3) else None
+    reader = Clouds(array, request, release, per_point, classes, lengths, frames, turn, normals)
 
     names = per_cloud(find("names"))
     stem = f"{path.stem}/{prefix.rstrip('_')}" if "train_pc" in arrays else path.stem
@@ -189,8 +198,16 @@ def _source(arrays: Arrays, key: str, request: Request, classes: tuple[str, ...]
         strict=True,
     )
     entries = [Entry(name, reader, row, label, target) for row, (name, label, target) in enumerate(columns)]
-    notes = () if stated or request.up else (f"Took {up} as the up axis of the stored clouds.",)
+    notes = (
+        ()
+        if stated or request.up
+        else (f"Took {up} as the up axis of the stored clouds; --up overrides that.",)
+    )
     return Source(entries, classes, up, notes)
+
+
+def _squeezed(shape: tuple[int, ...]) -> list[int]:
+    return [size for size in shape if size != 1]
 
 
 def _text(values: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from pointnudge.data.blame import reading
 from pointnudge.errors import PointnudgeError
@@ -22,6 +22,13 @@ def read_list(path: Path) -> tuple[str, ...]:
     """The lines of a list file that are not blank."""
     with reading(path):
         return tuple(filter(None, map(str.strip, path.read_text(encoding="utf-8-sig").splitlines())))
+
+
+def listed_files(path: Path) -> list[Path]:
+    """The files beside a list that it names. The releases put them under a folder that may not exist."""
+    if not (names := read_list(path)):
+        raise PointnudgeError(f"{path}: lists no files")
+    return [path.with_name(PureWindowsPath(name).name) for name in names]
 
 
 def split_named(name: str) -> str | None:

@@ -4,11 +4,11 @@ import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from pointnudge.data.classes import S3DIS
 from pointnudge.data.layouts.arrays import open_arrays
-from pointnudge.data.layouts.listing import choose_splits, read_list
+from pointnudge.data.layouts.listing import choose_splits, listed_files, read_list
 from pointnudge.data.source import Request, Source
 from pointnudge.errors import PointnudgeError
 
@@ -43,10 +43,7 @@ def open_blocks(folder: Path, request: Request) -> Source:
     """The `indoor3d_sem_seg_hdf5_data` layout."""
     rooms = read_list(folder / "room_filelist.txt")
     chosen, notes = choose_rooms(rooms, request)
-    # The list names each file under the folder that the release was first unpacked to.
-    paths = [folder / PureWindowsPath(line).name for line in read_list(folder / "all_files.txt")]
-    if not paths:
-        raise PointnudgeError(f"{folder / 'all_files.txt'}: lists no files")
+    paths = listed_files(folder / "all_files.txt")
     source = open_arrays(paths, replace(request, split="all", up="z"), S3DIS)
     if len(source) != len(rooms):
         raise PointnudgeError(

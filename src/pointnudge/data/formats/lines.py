@@ -1,0 +1,153 @@
+"""Numbered lines of text, and the tables and polygons in them, for every format that is written as text."""
+
+import re
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from pointnudge.data import limits
+from pointnudge.errors import PointnudgeError
+
+Line = tuple[int, str]
+FILLER = ' \t\xa0\n\x1a,;|"'
+COMMENT_MARKS = ("#", "//", "%")
+_REMARK = re.compile(r"\s+(#|//)(?![0-9a-fA-F]{6}\b).*")  # but not a colour such as #ff0000
+_MISSING = re.compile(r"|n/?a|#n/a|null|none|-?nan\(\w*\)|-?1\.#\w+", re.IGNORECASE)
+_CHUNK = 2**15
+
+
+def refusal(line: Line, cause: str) -> PointnudgeError:
+    """An error that names and quotes a line."""
+    return PointnudgeError(f"line {line[0]}: {cause}: {line[1].strip()[:60]!r}")
+
+
+def numbered(path: Path) -> Iterator[Line]:
+    """The lines of a file that are not blank, counted from 1."""
+    with path.open(encoding="utf-8-sig", errors="replace") as stream:
+        for number, text in enumerate(iter(partial(stream.readline, limits.MAX_LINE + 2), ""), 1):
+            if "\0" in text:
+                raise PointnudgeError(
+                    f"line {number}: is not text; if it was saved as UTF-16, save it as UTF-8"
+                )
+            if len(text) > limits.MAX_LINE + 1:
+                raise PointnudgeError(f"line {number}: is over the limit of {limits.MAX_LINE:,} characters")
+            if text.strip(FILLER):
+                yield number, text
+
+
+def uncommented(lines: Iterable[Line]) -> Iterator[Line]:
+    """`lines` without comments."""
+    for number, text in lines:
+        if not text.lstrip().startswith(COMMENT_MARKS):
+            yield number, _REMARK.sub("", text) if "#" in text or "//" in text else text
+
+
+def exactly(lines: Iterator[Line], count: int, what: str) -> Iterator[Line]:
+    """The next `count` lines, which a header promised."""
+    limits.check_count(count, what)
+    found = 0
+    for line in islice(lines, count):
+        found += 1
+        yield line
+    if found < count:
+        raise PointnudgeError(f"ends after {found:,} of the {count:,} {what} that it declares")
+
+
+def expect_end(lines: Iterator[Line]) -> None:
+    """Refuse rows beyond those that a header promised."""
+    if line := next(lines, None):
+        raise refusal(line, "there are more rows than the header declares")
+
+
+def number(field: str, mark: str = ".") -> float:
+    """The value of a field whose decimal mark is `mark`; NaN for the usual ways to write "missing"."""
+    field = field.strip().strip('"').replace("−", "-")
+    if _MISSING.fullmatch(field):
+        return np.nan
+    if "_" in field or (mark == "," and "." in field):
+        raise ValueError(field)
+    return float(field.replace(mark, "."))
+
+
+def split(text: str, separator: str | None) -> list[str]:
+    """The fields of one line, as `Table` sees them. A separator of None is any run of white space."""
+    fields = np.loadtxt([text], dtype=object, delimiter=separator, quotechar='"', comments=None, ndmin=1)
+    return [field.strip() for field in fields]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of `width` fields, of which the `columns` are numbers that matter."""
+
+    width: int
+    columns: Sequence[int]
+    separator: str | None = None
+    mark: str = "."
+
+    def read(self, lines: Iterator[Line]) -> np.ndarray:
+        """The (N, columns) float64 values of all `lines`."""
+        parts, count = [np.empty((0, len(self.columns)))], 0
+        while chunk := list(islice(lines, _CHUNK)):
+            count += len(chunk)
+            limits.check_count(count)
+            limits.check_bytes(8 * count * len(self.columns), "its table")
+            parts.append(self._values(chunk))
+        return np.concatenate(parts)
+
+    def _values(self, chunk: list[Line]) -> np.ndarray:
+        # Declaring the unused columns too makes NumPy refuse a row of another width.
+        kinds = [(str(index), "f8" if index in self.columns else "U1") for index in range(self.width)]
+        load = partial(
+            np.loadtxt, dtype=kinds, delimiter=self.separator, quotechar='"', comments=None, ndmin=1
+        )
+        slow = dict.fromkeys(self.columns, partial(number, mark=self.mark))
+        for converters in (None, slow) if self.mark == "." else (slow,):
+            try:
+                rows: np.ndarray = load([text for _, text in chunk], converters=converters)
+            except ValueError:
+                continue
+            if len(rows) == len(chunk):  # an unclosed quote swallows the rows after it
+                return np.column_stack([rows[str(index)] for index in self.columns])
+        raise next(filter(None, map(self._fault, chunk)), refusal(chunk[0], "cannot read on from here"))
+
+    def _fault(self, line: Line) -> PointnudgeError | None:
+        fields = split(line[1], self.separator)
+        if line[1].count('"') % 2:
+            return refusal(line, "a quote is not closed")
+        if len(fields) != self.width:
+            return refusal(line, f"expected {self.width} fields, found {len(fields)}")
+        for index in self.columns:
+            try:
+                number(fields[index], self.mark)
+            except ValueError:
+                return refusal(
+                    line, f"{fields[index][:20]!r} is not a number with {self.mark!r} as decimal mark"
+                )
+        return None
+
+
+def fan(corners: Sequence[int]) -> list[int]:
+    """The corners of the triangles that fill a convex polygon, three by three."""
+    return [corners[at] for last in range(2, len(corners)) for at in (0, last - 1, last)]
+
+
+def triangles(lines: Iterable[Line], vertices: int, skip: int = 0) -> np.ndarray:
+    """(F, 3) triangles from rows of `skip` other fields, a number of corners, and the corners."""
+    found = array("q")
+    for line in lines:
+        try:
+            size, *rest = line[1].split()[skip:]
+            corners = [int(corner) for corner in rest[: int(size)]]
+            if len(corners) != int(size):
+                raise ValueError(size)
+        except ValueError:
+            raise refusal(line, "expected a face: a number of corners, then the corners") from None
+        if corners and not 0 <= min(corners) <= max(corners) < vertices:
+            raise refusal(line, f"a corner is not among the {vertices:,} vertices")
+        found.extend(fan(corners))
+    return np.array(found, dtype=np.int64).reshape(-1, 3)

@@ -1,0 +1,165 @@
+"""Clouds as delimited text: xyz, txt, csv, pts and their kin."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+
+from pointnudge.data import limits
+from pointnudge.data.formats.columns import UNITS, XYZ, canonical, channels
+from pointnudge.data.formats.lines import (
+    COMMENT_MARKS,
+    FILLER,
+    Line,
+    Table,
+    number,
+    numbered,
+    refusal,
+    split,
+    uncommented,
+)
+from pointnudge.data.prepare import Shape, has_normals
+from pointnudge.errors import PointnudgeError
+
+_HEAD_LINES = 200
+_SAMPLE_ROWS = 20
+
+
+def read_text(path: Path) -> Shape:
+    """A header that names x, y and z picks the columns; without one they are the first three numbers."""
+    lines = numbered(path)
+    head: list[Line] = []
+    for line in lines:
+        head.append(line)
+        if _is_row(line[1]):
+            break
+        if len(head) > _HEAD_LINES and not line[1].lstrip().startswith(COMMENT_MARKS):
+            raise refusal(line, "found no row of x, y and z so far")
+    else:
+        raise refusal(head[-1], "expected rows of x, y and z") if head else PointnudgeError("holds no points")
+    rows = uncommented(chain([head.pop()], lines))
+    counts = [int(text) for _, text in head if text.strip().isdecimal()]
+    if path.suffix.lower() == ".pts" and counts:
+        rows = _counted(rows, counts[-1])
+    sample = list(islice(rows, _SAMPLE_ROWS))
+    table, header, normals = _layout(head, sample)
+    points = table.read(chain(sample, rows))
+    if header is None and _is_counter(points):
+        raise refusal(
+            sample[0], "the first column looks like row numbers; add a header that names x, y and z"
+        )
+    titles = [line for line in uncommented(head) if line != header and not line[1].strip().isdecimal()]
+    notes = [f"{path.name}: took line {at} for a title: {text.strip()[:40]!r}." for at, text in titles[:3]]
+    if table.mark == ",":
+        notes.append("Read commas as decimal marks.")
+    # Text has no up axis of its own. Scanners write z up; ModelNet is y up, with normals, at unit size.
+    modelnet = points.shape[1] == 6 and np.abs(points[:, :3]).max() < 1.001 and has_normals(points)
+    return Shape(points, notes=tuple(notes), up="y" if modelnet else "z", normals=normals)
+
+
+def _separator(text: str) -> str | None:
+    text = re.sub(r'"[^"]*"', "0", text)
+    if found := next((each for each in ";|" if text.count(each) >= 2), None):
+        return found
+    # In "1,5 2,5 3,5" the commas are decimal marks.
+    if text.count(",") >= 2 and not re.search(r"\d\s+[-+−]?\d+,\d|^[^,]*\t.*\t", text):
+        return ","
+    return "\t" if text.strip().count("\t") >= 2 and not re.search(r"\t *\t|\d +[-+]?\d", text) else None
+
+
+def _is_number(field: str) -> bool:
+    try:
+        number(field.replace(",", "").replace(".", "") or "x")
+    except ValueError:
+        return bool(re.fullmatch(r"-?1\.#\w+", field))
+    return True
+
+
+def _is_row(text: str) -> bool:
+    """Whether a line is data. Two numbers suffice, so that a damaged first row is not taken for a title."""
+    if text.lstrip().startswith(COMMENT_MARKS):
+        return False
+    separator = _separator(text)
+    numbers = list(map(_is_number, split(next(uncommented([(0, text)]))[1], separator)))
+    return sum(numbers[:3]) >= 2 or sum(numbers[1:4]) == 3 or (separator is not None and sum(numbers) >= 3)
+
+
+def _counted(rows: Iterator[Line], declared: int) -> Iterator[Line]:
+    """The rows of a PTS file, in which each scan is led by its number of points."""
+    found = 0
+    for line in rows:
+        if line[1].strip().isdecimal():
+            declared += int(line[1])
+        else:
+            found += 1
+            yield line
+    if found != declared:
+        raise PointnudgeError(f"declares {declared:,} points but holds {found:,}")
+
+
+def _layout(head: list[Line], sample: list[Line]) -> tuple[Table, Line | None, bool | None]:
+    """How the rows are laid out, the line that names their columns, and whether that names normals.
+
+    A header made of numbers is taken out of `sample`.
+    """
+    separator = _separator(sample[0][1])
+    first = split(sample[0][1], separator)
+    header, names = _header(head, len(first))
+    counting = [str(index) for index in range(len(first))]
+    if (
+        header is None
+        and len(sample) > 1
+        and "." in sample[1][1]
+        and first in (counting, ["", *counting[:-1]])
+    ):
+        # pandas names columns by their numbers, and leaves that of its index empty.
+        header, columns = sample.pop(0), [index for index, name in enumerate(first) if name]
+    elif header is None:
+        columns = [index for index, field in enumerate(first) if _is_number(field)]
+        if len(columns) < 3 or columns[2] - columns[0] != 2:
+            raise refusal(sample[0], "expected three numbers in a row for x, y and z")
+        if len(columns) > limits.MAX_CHANNELS:
+            raise refusal(sample[0], f"has {len(columns):,} numbers; expected one point per line")
+        if separator == "," and _split_decimals(sample):
+            raise refusal(sample[0], "commas seem to be both separators and decimal marks; separate with ';'")
+    else:
+        if any(first[len(names) :]) or any(names[len(first) :]):
+            raise refusal(sample[0], f"has {len(first)} fields, but line {header[0]} names {len(names)}")
+        try:
+            columns = list(channels(names).values())
+        except PointnudgeError as error:
+            raise PointnudgeError(f"line {header[0]}: {error}") from None
+    fields = [field for _, text in sample for at, field in enumerate(split(text, separator)) if at in columns]
+    normals = "nx" in channels(names) if names else None
+    commas, stops = (sum(mark in field for field in fields) for mark in ",.")
+    return Table(len(first), columns, separator, "," if commas > stops else "."), header, normals
+
+
+def _header(head: list[Line], width: int) -> tuple[Line | None, list[str]]:
+    """The last line above the rows that names coordinates, in a comment or not; and its names."""
+    for line in reversed(head):
+        text = UNITS.sub("", line[1]).lstrip().lstrip("#/%")
+        names = split(text, _separator(text)) if text.strip(FILLER) else []
+        known = set(canonical(names))
+        # Prose may mention x or y too, so a header must be all axes or as wide as the rows.
+        named = len(known & {*XYZ, "lat", "lon", "latitude", "longitude"}) >= 2
+        if named and (len(names) == width or _separator(text) or known == set(XYZ)):
+            return line, names
+    return None, []
+
+
+def _split_decimals(sample: list[Line]) -> bool:
+    """Whether comma-separated whole numbers show the marks of halved decimals, as "-0,045" does."""
+    text = "".join(text for _, text in sample)
+    return not re.search('[."]', text) and bool(re.search(r"(?m),0\d|(^|,) ?-0,|\d,\d+, ", text))
+
+
+def _is_counter(points: np.ndarray) -> bool:
+    first = points[:, 0]
+    return (
+        points.shape[1] > 3
+        and len(first) > 3
+        and bool((first // 1 == first).all() and (first[1:] > first[:-1]).all())
+    )
