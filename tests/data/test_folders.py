@@ -35,6 +35,12 @@ def test_folders_name_the_class_and_the_split(form, tree):
     assert len(open_data(folder, split="all")) == 4
 
 
+@pytest.mark.parametrize("form", ["{}/a.xyz", "{}/test/a.xyz", "test/{}/a.xyz"])
+def test_a_class_may_be_called_train(form, tree):
+    data = load_data(tree(form.format("car"), form.format("train")))
+    assert (data.classes, data.labels.tolist()) == (("car", "train"), [0, 1])
+
+
 def test_clutter_is_skipped_and_told(tree):
     folder = tree(
         "bed/a.xyz", "bed/._a.xyz", "__MACOSX/bed/a.xyz", "bed/README.txt", "bed/a.jpg", "notes.txt"

@@ -61,8 +61,10 @@ def test_an_ordinary_file_matches_the_clean_one(form, cloud, saved):
         ("", "is empty"),
         ("x,y,z\n", "line 1: expected rows"),
         ("1 2 3\n\n4 five 6\n", "line 3: 'five' is not a number"),
-        ("1.5,oops,3\n4,5,6\n7,8,9\n", "line 1: expected three numbers"),
-        ("oops 2.5 3\n4 5 6\n7 8 9\n", "line 1: expected three numbers"),
+        ("1.5,oops,3\n4,5,6\n7,8,9\n", "line 1: 'oops' is not a number"),
+        ("oops 2.5 3 1\n4 5 6 1\n7 8 9 1\n", "line 1: 'oops' is not a number"),
+        ("1,2,3\n#REF!,5,6\n", "line 2: '#REF!' is not a number"),
+        ("1,234;567;89\n", "decimals or thousands"),
         ("1.5,2,3\n4,5\n", "line 2: expected 3 fields, found 2"),
         ("1.5,2,3\n4,5,5,6\n", "line 2: expected 3 fields, found 4"),
         ("1.5 2\n3 4\n", "line 1: expected three numbers"),
@@ -114,7 +116,7 @@ def test_any_table_reads_back_exactly(saved, values, marks, newline, start):
     assert np.array_equal(read_shape(saved("a.txt", start + text)).points, values)
 
 
-@given(st.integers(1, 39), st.integers(0, 2), st.sampled_from(["?", "1..2", "1_0", "1 2", "1,2"]))
+@given(st.integers(0, 39), st.integers(0, 2), st.sampled_from(["?", "1..2", "1_0", "1 2", "1,2"]))
 def test_the_damaged_line_is_the_one_named(saved, refused, row, column, damage):
     table = [["0.5", "1.5", f"{index}.5"] for index in range(40)]
     table[row][column] = damage

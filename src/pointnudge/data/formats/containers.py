@@ -4,7 +4,7 @@ import math
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 from pathlib import Path
 from types import EllipsisType
 from typing import IO
@@ -20,7 +20,7 @@ _SLAB_BYTES = 16 * 2**20
 _GAP_BYTES = 2**20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Stored:
     """One array of a file, known by its header alone."""
 
@@ -49,8 +49,11 @@ class Stored:
         limits.check_bytes(self.dtype.itemsize * math.prod(shape), f"{self.key!r}, unpacked,")
 
     def _slice(self, part: slice | EllipsisType) -> np.ndarray:
-        if self.path.suffix.lower() not in HDF5:
-            return np.asarray(self._numpy[part])
+        if self.path.suffix.lower() == ".npy":
+            return np.array(np.lib.format.open_memmap(self.path, mode="r")[part])
+        if self.path.suffix.lower() == ".npz":
+            self._check(self.shape)
+            return _unpacked(self)[part]
         import h5py
 
         with h5py.File(self.path, "r") as file:
@@ -58,13 +61,12 @@ class Stored:
             limits.check_bytes(self.dtype.itemsize * math.prod(array.chunks or ()), "one chunk, unpacked,")
             return np.asarray(array[part])
 
-    @cached_property
-    def _numpy(self) -> np.ndarray:
-        if self.path.suffix.lower() == ".npy":
-            return np.lib.format.open_memmap(self.path, mode="r")
-        self._check(self.shape)
-        with np.load(self.path, allow_pickle=False) as archive:
-            return archive[self.key]
+
+@lru_cache(maxsize=3)
+def _unpacked(array: Stored) -> np.ndarray:
+    """An npz member can only be read whole, so the latest points, normals and labels are kept."""
+    with np.load(array.path, allow_pickle=False) as archive:
+        return archive[array.key]
 
 
 def contents(path: Path) -> dict[str, Stored]:

@@ -15,7 +15,7 @@ from pointnudge.errors import PointnudgeError
 
 Line = tuple[int, str]
 FILLER = ' \t\xa0\n\x1a,;|"'
-COMMENT_MARKS = ("#", "//", "%")
+COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?][,;\t])|//|%)")  # but not a spreadsheet's #N/A or #REF!
 _REMARK = re.compile(r"\s+(#|//)(?![0-9a-fA-F]{6}\b).*")  # but not a colour such as #ff0000
 _MISSING = re.compile(r"|n/?a|#n/a|null|none|-?nan\(\w*\)|-?1\.#\w+", re.IGNORECASE)
 _CHUNK = 2**15
@@ -43,7 +43,7 @@ def numbered(path: Path) -> Iterator[Line]:
 def uncommented(lines: Iterable[Line]) -> Iterator[Line]:
     """`lines` without comments."""
     for number, text in lines:
-        if not text.lstrip().startswith(COMMENT_MARKS):
+        if not COMMENT.match(text):
             yield number, _REMARK.sub("", text) if "#" in text or "//" in text else text
 
 

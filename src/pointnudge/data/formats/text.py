@@ -1,6 +1,7 @@
 """Clouds as delimited text: xyz, txt, csv, pts and their kin."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 from pointnudge.data import limits
 from pointnudge.data.formats.columns import UNITS, XYZ, canonical, channels
 from pointnudge.data.formats.lines import (
-    COMMENT_MARKS,
+    COMMENT,
     FILLER,
     Line,
     Table,
@@ -35,7 +36,7 @@ def read_text(path: Path) -> Shape:
         head.append(line)
         if _is_row(line[1]):
             break
-        if len(head) > _HEAD_LINES and not line[1].lstrip().startswith(COMMENT_MARKS):
+        if len(head) > _HEAD_LINES and not COMMENT.match(line[1]):
             raise refusal(line, "found no row of x, y and z so far")
     else:
         raise refusal(head[-1], "expected rows of x, y and z") if head else PointnudgeError("holds no points")
@@ -79,7 +80,7 @@ def _is_number(field: str) -> bool:
 
 def _is_row(text: str) -> bool:
     """Whether a line is data. Two numbers suffice, so that a damaged first row is not taken for a title."""
-    if text.lstrip().startswith(COMMENT_MARKS):
+    if COMMENT.match(text):
         return False
     separator = _separator(text)
     numbers = list(map(_is_number, split(next(uncommented([(0, text)]))[1], separator)))
@@ -105,36 +106,52 @@ def _layout(head: list[Line], sample: list[Line]) -> tuple[Table, Line | None, b
     A header made of numbers is taken out of `sample`.
     """
     separator = _separator(sample[0][1])
-    first = split(sample[0][1], separator)
+    rows = [split(text, separator) for _, text in sample]
+    first = rows[0]
     header, names = _header(head, len(first))
-    counting = [str(index) for index in range(len(first))]
-    if (
-        header is None
-        and len(sample) > 1
-        and "." in sample[1][1]
-        and first in (counting, ["", *counting[:-1]])
-    ):
+    counting = list(map(str, range(len(first))))
+    if header:
+        columns = _named_columns(header, names, sample[0], first)
+    elif first in (counting, ["", *counting[:-1]]) and any("." in text for _, text in sample):
         # pandas names columns by their numbers, and leaves that of its index empty.
         header, columns = sample.pop(0), [index for index, name in enumerate(first) if name]
-    elif header is None:
-        columns = [index for index, field in enumerate(first) if _is_number(field)]
-        if len(columns) < 3 or columns[2] - columns[0] != 2:
-            raise refusal(sample[0], "expected three numbers in a row for x, y and z")
-        if len(columns) > limits.MAX_CHANNELS:
-            raise refusal(sample[0], f"has {len(columns):,} numbers; expected one point per line")
+    else:
+        columns = _numeric_columns(rows, sample[0])
         if separator == "," and _split_decimals(sample):
             raise refusal(sample[0], "commas seem to be both separators and decimal marks; separate with ';'")
-    else:
-        if any(first[len(names) :]) or any(names[len(first) :]):
-            raise refusal(sample[0], f"has {len(first)} fields, but line {header[0]} names {len(names)}")
-        try:
-            columns = list(channels(names).values())
-        except PointnudgeError as error:
-            raise PointnudgeError(f"line {header[0]}: {error}") from None
-    fields = [field for _, text in sample for at, field in enumerate(split(text, separator)) if at in columns]
-    normals = "nx" in channels(names) if names else None
-    commas, stops = (sum(mark in field for field in fields) for mark in ",.")
-    return Table(len(first), columns, separator, "," if commas > stops else "."), header, normals
+    fields = [field for row in rows for index, field in enumerate(row) if index in columns]
+    table = Table(len(first), columns, separator, _decimal_mark(fields, sample[0]))
+    return table, header, "nx" in channels(names) if names else None
+
+
+def _named_columns(header: Line, names: list[str], line: Line, fields: list[str]) -> list[int]:
+    if any(fields[len(names) :]) or any(names[len(fields) :]):
+        raise refusal(line, f"has {len(fields)} fields, but line {header[0]} names {len(names)}")
+    try:
+        return list(channels(names).values())
+    except PointnudgeError as error:
+        raise PointnudgeError(f"line {header[0]}: {error}") from None
+
+
+def _numeric_columns(rows: list[list[str]], line: Line) -> list[int]:
+    """The columns with numbers in half the rows or more, so that one damaged row cannot shift them."""
+    if len(rows[0]) > limits.MAX_CHANNELS:
+        raise refusal(line, f"has {len(rows[0]):,} fields; expected one point per line")
+    numbers = Counter(index for row in rows for index, field in enumerate(row) if _is_number(field))
+    columns = [index for index in range(len(rows[0])) if 2 * numbers[index] >= len(rows)]
+    if len(columns) < 3 or columns[2] - columns[0] != 2:
+        raise refusal(line, "expected three numbers in a row for x, y and z")
+    return columns
+
+
+def _decimal_mark(fields: list[str], line: Line) -> str:
+    commas = [field for field in fields if "," in field]
+    if len(commas) <= sum("." in field for field in fields):
+        return "."
+    whole = any(re.fullmatch(r"-?[1-9]\d*", field) for field in fields)
+    if whole and all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", field) for field in commas):
+        raise refusal(line, f"the comma in {commas[0]!r} may mark decimals or thousands; save it without")
+    return ","
 
 
 def _header(head: list[Line], width: int) -> tuple[Line | None, list[str]]:

@@ -59,7 +59,7 @@ def open_resampled(folder: Path, release: str, request: Request) -> Source:
 def open_tree(folder: Path, request: Request) -> Source:
     """Files under `class/`, `class/split/` or `split/class/`; or unlabelled ones, perhaps under `split/`."""
     files = list(_walk(folder, {folder.resolve()}))
-    places = {path: _place(path.relative_to(folder)) for path in files if _is_data(path)}
+    places = _places({path: path.relative_to(folder).parts[:-1] for path in files if _is_data(path)})
     if not places:
         raise PointnudgeError(f"{folder}: holds no file of a known type: {' '.join(SUFFIXES)}")
     if any(folders for _, folders in places.values()):
@@ -105,9 +105,18 @@ def _is_data(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES and not paperwork
 
 
-def _place(relative: Path) -> tuple[str | None, list[str]]:
-    """A file's split, and the other folders above it."""
-    splits = {name: split_named(name) if name.isalpha() else None for name in relative.parts[:-1]}
-    return next(filter(None, splits.values()), None), [
-        name for name in relative.parts[:-1] if not splits[name]
-    ]
+def _places(above: dict[Path, tuple[str, ...]]) -> dict[Path, tuple[str | None, tuple[str, ...]]]:
+    """Each file's split and its other folders, from all the folders above it."""
+    for level in range(max(map(len, above.values()), default=0)):
+        names = {folders[level] for folders in above.values() if len(folders) > level}
+        splits = {name: split for name in names if name.isalpha() and (split := split_named(name))}
+        # A lone "train" among other names is a class, as it is in ShapeNet.
+        if len(splits) == len(names) or len(set(splits.values())) > 1:
+            return {
+                path: (
+                    splits.get("".join(folders[level : level + 1])),
+                    folders[:level] + folders[level + 1 :],
+                )
+                for path, folders in above.items()
+            }
+    return {path: (None, folders) for path, folders in above.items()}
