@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from pointnudge.data import limits
 from pointnudge.data.dataset import Dataset
@@ -67,26 +68,14 @@ def open_data(
     return source if limit is None else drawn(source, limit, seed)
 
 
-def load_data(
-    path: str | Path | None = None,
-    *,
-    split: str | None = None,
-    limit: int | None = None,
-    seed: int = 0,
-    points: int | None = None,
-    up: str | None = None,
-    classes: str | Sequence[str] | None = None,
-    area: int | None = None,
-    by_room: bool = False,
-    clean: bool = False,
-) -> Dataset:
+def load_data(path: str | Path | None = None, **options: Any) -> Dataset:
     """Read all that `open_data` lists for the same arguments.
 
     Example:
         >>> load_data(limit=20).points.shape
         torch.Size([20, 1024, 3])
     """
-    return open_data(**locals()).read()
+    return open_data(path, **options).read()
 
 
 def _recognised(path: Path, request: Request) -> Source:
