@@ -4,6 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+import pointnudge
 from pointnudge.data import GENERATED, MODELNET10, MODELNET40, Solid, generate_solid, load_data, open_data
 from pointnudge.data.shapes.parts import box, prism, rod, spun, vessel
 from pointnudge.errors import PointnudgeError
@@ -16,6 +17,14 @@ def test_the_default_set_is_balanced_and_normalised():
     assert data.points.mean(dim=1).abs().max() < 1e-6
     assert torch.allclose(data.points.norm(dim=2).amax(dim=1), torch.tensor(1.0))
     assert len(data.points.std(dim=1).unique(dim=0)) == 128
+
+
+def test_a_network_trained_on_modelnet_recognises_every_class():
+    data = load_data()
+    with torch.no_grad():
+        right = pointnudge.load_model("pointnet")(data.points).argmax(dim=1) == data.labels
+    assert right.float().mean() >= 0.85
+    assert len(data.labels[right].unique()) == len(GENERATED)
 
 
 def test_a_shape_depends_on_seed_and_split_alone():

@@ -139,10 +139,14 @@ def guitar(u: Uniform) -> Parts:
     length, hips, thickness = u(0.4, 0.48), u(0.15, 0.19), u(0.035, 0.08)
     widths = [0.3, 1.05, 1.05, u(0.55, 0.7), u(0.8, 0.95), 0.8, 0.2]
     side = _curve([length * at for at in (0, 0.06, 0.38, 0.58, 0.78, 0.96, 1)], [hips * at for at in widths])
-    yield prism(np.concatenate([side, side[::-1] * (-1, 1)]), thickness)
-    yield box(u(0.045, 0.055), 0.6, 0.025, y=0.3, z=thickness / 2)
-    yield box(u(0.06, 0.085), u(0.12, 0.17), 0.02, y=0.89, z=thickness / 2 - 0.008)
-    yield box(0.1, 0.025, 0.02, y=0.25 * length, z=thickness / 2)
+    standing = [
+        prism(np.concatenate([side, side[::-1] * (-1, 1)]), thickness),
+        box(u(0.045, 0.055), 0.6, 0.025, y=0.3, z=thickness / 2),
+        box(u(0.06, 0.085), u(0.12, 0.17), 0.02, y=0.89, z=thickness / 2 - 0.008),
+        box(0.1, 0.025, 0.02, y=0.25 * length, z=thickness / 2),
+    ]
+    # ModelNet's guitars lie on their backs.
+    yield from (part.turned("x", -90).turned("y", 180) for part in standing)
 
 
 def lamp(u: Uniform) -> Parts:
