@@ -11,7 +11,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     def __init__(self, /, **values: Any) -> None:
-        known = type(self).model_fields
+        known = [field.alias or name for name, field in type(self).model_fields.items()]
         for key in values:
             if key not in known:
                 raise unknown(f"{self.title()} setting", key, known)
@@ -21,7 +21,7 @@ class Settings(BaseModel):
             first = error.errors()[0]
             if isinstance(cause := first.get("ctx", {}).get("error"), PointnudgeError):
                 raise cause from None
-            key = ".".join(part for part in map(str, first["loc"][:1]))
+            key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"][:2])[1:]
             given = "" if first["type"] == "missing" else f" = {first['input']!r}"
             raise PointnudgeError(f"{self.title()} setting {key}{given}: {first['msg'].lower()}") from None
 

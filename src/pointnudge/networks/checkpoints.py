@@ -4,8 +4,9 @@ import argparse
 import pickle
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -15,7 +16,10 @@ from pointnudge.networks.base import Network
 from pointnudge.networks.layouts import Mismatch, Weights, recognise
 from pointnudge.networks.storage import read_safetensors, rebuild, shipped_names, shipped_path
 
+Kind = TypeVar("Kind", bound=Network)
+
 OWN_MODEL = "to use your own network, pass file.py:factory (with --weights for this file) or pn.Victim(module)"
+CARRIED: dict[str | Path, Path] = {}  # on a cluster's worker: its own copies of the files that settings name
 _WRAPPERS = ("model_state_dict", "state_dict", "model_state", "model", "net")
 
 # Training scripts store accuracies and options beside the weights. These types only hold data.
@@ -45,8 +49,6 @@ def _unwrapped(content: Any, path: Path) -> Weights:
 
 def read_weights(path: Path) -> tuple[Weights, dict | None]:
     """A checkpoint's tensors without wrappers or parallel-training prefixes, and our metadata if it has it."""
-    if not path.is_file():
-        raise PointnudgeError(f"{path}: no such file")
     with path.open("rb") as file:
         is_safetensors = file.read(9)[8:] == b"{"
     if is_safetensors:
@@ -66,9 +68,20 @@ def read_weights(path: Path) -> tuple[Weights, dict | None]:
     return _unwrapped(content, path), None
 
 
+def weights_path(source: str | Path) -> Path:
+    """The file behind a shipped name or a path."""
+    if source in CARRIED:
+        return CARRIED[source]
+    if isinstance(source, str) and not Path(source).suffix and (source in shipped_names() or not Path(source).is_file()):
+        return shipped_path(source)
+    if not Path(source).expanduser().is_file():
+        raise PointnudgeError(f"{source}: no such file")
+    return Path(source).expanduser()
+
+
 def load_network(source: str | Path) -> Network:
     """A frozen network from a shipped name, one of our files, or a checkpoint in a published layout."""
-    path = shipped_path(source) if isinstance(source, str) and source in shipped_names() else Path(source)
+    path = weights_path(source)
     weights, description = read_weights(path)
     with torch.random.fork_rng(devices=[]):  # initialising the layers must not use up the caller's draws
         network = _imported(path, weights) if description is None else rebuild(path, weights, description)
@@ -86,4 +99,19 @@ def _imported(path: Path, weights: Weights) -> Network:
     if network is None:
         found = ", ".join(f"{key} {tuple(value.shape)}" for key, value in list(weights.items())[:3])
         raise PointnudgeError(f"{path}: unknown architecture, with {len(weights)} tensors ({found}…); {OWN_MODEL}")
+    return network
+
+
+@lru_cache(maxsize=8)
+def _cached(path: Path, changed: int, device: torch.device) -> Network:
+    return load_network(path).to(device)
+
+
+def auxiliary(source: str, kind: type[Kind], device: torch.device) -> Kind:
+    """A network that an attack or defence uses, loaded once and not to be changed."""
+    path = weights_path(source)
+    with torch.inference_mode(False):
+        network = _cached(path.resolve(), path.stat().st_mtime_ns, device)
+    if not isinstance(network, kind):
+        raise PointnudgeError(f"weights {source} are those of a {network.architecture}, not a {kind.architecture}")
     return network

@@ -72,16 +72,16 @@ class Ball(NamedTuple):
 
 
 class SetAbstraction(Grouping):
-    """PointNet++'s level: sample centres, and pool an MLP over one or more balls around each."""
+    """PointNet++'s level: sample `count` centres (None: every point), and pool an MLP over one or more balls around each."""
 
-    def __init__(self, count: int, features: int, balls: Sequence[Ball], *, norm: bool = True) -> None:
+    def __init__(self, count: int | None, features: int, balls: Sequence[Ball], *, norm: bool = True) -> None:
         super().__init__()
         self.count, self.balls = count, balls
         self.mlps = nn.ModuleList(MLP([3 + features, *ball.widths], norm=norm) for ball in balls)
         self.outputs = sum(ball.widths[-1] for ball in balls)
 
     def forward(self, xyz: Tensor, features: Tensor | None) -> tuple[Tensor, Tensor]:
-        centres = self.centres(xyz, self.count)
+        centres = xyz if self.count is None else self.centres(xyz, self.count)
         pooled = []
         for ball, mlp in zip(self.balls, self.mlps, strict=True):
             assert isinstance(mlp, MLP)

@@ -15,6 +15,7 @@ from pointnudge.networks.layers import Dense
 from pointnudge.networks.pointconv import PointConv
 from pointnudge.networks.pointnet import PointNet, PointNetSegmenter
 from pointnudge.networks.pointnet2 import PointNet2, PointNet2Segmenter
+from pointnudge.networks.punet import PUNet
 
 Weights = dict[str, Tensor]
 Source = tuple[str, str | None]  # key prefixes of a linear layer and of its BatchNorm
@@ -105,6 +106,14 @@ def _autoencoder(weights: Weights) -> Match:
     return AutoEncoder(_shape(weights, "decoder.fc_layers.2")[0] // 3), sources
 
 
+def _punet(weights: Weights) -> Match:
+    names = [f"SA_modules.{level}.mlps.0.layer{n}" for level in range(4) for n in range(3)]
+    names += [f"FP_Modules.{level}.mlp.layer0" for level in range(3)]
+    names += [f"FC_Modules.{branch}.layer{n}" for branch in range(4) for n in range(2)]
+    names += [f"pcd_layer.{n}.layer0" for n in range(2)]
+    return PUNet(), [(f"{name}.conv", None) for name in names]
+
+
 # A key that gives each layout away; the first that is present decides.
 LAYOUTS: dict[str, Callable[[Weights], Match]] = {
     "feat.stn.fc3.weight": _pointnet,
@@ -113,6 +122,7 @@ LAYOUTS: dict[str, Callable[[Weights], Match]] = {
     "sa1.mlp_convs.0.weight": _pointnet2,
     "conv5.0.weight": _dgcnn,
     "encoder.conv_layers.0.0.weight": _autoencoder,
+    "SA_modules.0.mlps.0.layer0.conv.weight": _punet,
 }
 
 

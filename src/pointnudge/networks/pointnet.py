@@ -45,6 +45,7 @@ class Encoder(nn.Module):
 
 class PointNet(Network):
     architecture = "pointnet"
+    ignores_repeats = True
 
     def __init__(self, classes: int = 40, channels: int = 3, feature_transform: bool = False) -> None:
         super().__init__(classes=classes, channels=channels, feature_transform=feature_transform)
@@ -70,3 +71,25 @@ class PointNetSegmenter(Network):
 
     def forward(self, points: Tensor) -> Tensor:
         return self.scores(self.decoder.joined(*self.encoder(points)))
+
+
+class PointNetVoter(Network):
+    """Classifies the groups of about a dozen points that the `vote` defence makes.
+
+    It has no T-Net. So few points say little one by one, so each also sees a summary of its group.
+    """
+
+    architecture = "pointnet-voter"
+    ignores_repeats = True
+    defense = "vote"
+
+    def __init__(self, classes: int = 40, channels: int = 3) -> None:
+        super().__init__(classes=classes, channels=channels)
+        self.local = MLP([channels, 64, 128])
+        self.joined = MLP([256, 192])
+        self.whole = MLP([192, 512])
+        self.head = head([512, 384, classes], dropout=0.0)
+
+    def forward(self, points: Tensor) -> Tensor:
+        local = self.local(points)
+        return self.head(self.whole.max(self.joined.joined(local.amax(1).to(points.dtype), local)))

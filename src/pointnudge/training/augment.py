@@ -32,3 +32,9 @@ def thinned(points: Tensor, count: int, evenly: float = 0.0) -> Tensor:
         return points[:, :count]
     chosen = ops.farthest_points(points[:even, :, :3], count)
     return torch.cat([ops.gather(points[:even], chosen), points[even:, :count]])
+
+
+def noisy(points: Tensor, most: float) -> Tensor:
+    """Gaussian noise whose strength, up to about `most`, varies between clouds and between points."""
+    strength = most * torch.rand(len(points), 1, 1) * (0.25 + 1.5 * torch.rand(*points.shape[:2], 1) ** 2)
+    return points + strength.to(points) * torch.randn_like(points)

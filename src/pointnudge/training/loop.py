@@ -17,7 +17,12 @@ from pointnudge.networks import Network, build, save
 from pointnudge.networks.grouping import Grouping
 from pointnudge.training.optimiser import Optimiser
 from pointnudge.training.recipe import Recipe
-from pointnudge.training.tasks import TASKS, Task
+from pointnudge.training.restoring import Autoencoding, Occupancy, Upsampling
+from pointnudge.training.tasks import Classification, Segmentation, Task, Voting
+
+TASKS: dict[str, type[Task]] = {
+    task.__name__.lower(): task for task in (Classification, Segmentation, Voting, Autoencoding, Upsampling, Occupancy)
+}
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,11 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
+from pointnudge.core.budget import Limits
 from pointnudge.core.settings import Settings
 from pointnudge.errors import unknown
 
@@ -13,7 +14,9 @@ from pointnudge.errors import unknown
 class Recipe(Settings):
     architecture: str
     network: dict[str, Any] = Field(default={}, description="the architecture's settings")
-    task: str = "classification"
+    task: Literal["classification", "segmentation", "voting", "autoencoding", "upsampling", "occupancy"] = (
+        "classification"
+    )
     epochs: int = Field(gt=0)
     coarse: float = Field(0.0, ge=0, le=1, description="share of the epochs, the first, on half the points")
     batch: int = Field(64, gt=1)
@@ -21,7 +24,9 @@ class Recipe(Settings):
     decay: float = Field(0.05, ge=0, description="decoupled weight decay")
     validation: float = Field(0.04, gt=0, lt=1, description="share of the data held out to choose the epoch")
     adversary: str | None = Field(None, description="an attack SPEC, applied to half of each batch")
-    budget: dict[str, float] | None = Field(None, description="the adversary's budget")
+    budget: Limits | None = Field(None, description="the adversary's budget")
+    noise: float = Field(0.0, ge=0, description="for restoring networks, the most noise on their input")
+    shell: float = Field(0.0, ge=0, description="for occupancy from bare clouds, the surface's half thickness")
     seed: int = 0
 
 
@@ -33,4 +38,5 @@ def recipe_for(name: str, **changes: Any) -> Recipe:
     """The shipped recipe `name` with `changes`; those that are None are left out."""
     if name not in recipes():
         raise unknown("network", name, recipes())
-    return Recipe(**recipes()[name] | {key: value for key, value in changes.items() if value is not None})
+    recipe, given = recipes()[name], {key: value for key, value in changes.items() if value is not None}
+    return Recipe(**recipe | given | {"network": recipe.get("network", {}) | given.get("network", {})})

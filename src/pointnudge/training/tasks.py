@@ -1,4 +1,4 @@
-"""What a network is trained to do: its loss, and the score that chooses the epoch."""
+"""What a network is trained to do: its loss, and the score that chooses the epoch. Here, to label."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pointnudge.core.distances import chamfer
+from pointnudge import ops, progress
+from pointnudge.attacks import attack
+from pointnudge.core import Victim
 from pointnudge.data import Dataset
 from pointnudge.errors import PointnudgeError
 from pointnudge.networks import Network
@@ -44,6 +46,7 @@ class Task(ABC):
 class Classification(Task):
     measure = "accuracy"
     label_axes = 1
+    smoothing = 0.2
 
     def __init__(self, data: Dataset, recipe: Recipe, device: torch.device) -> None:
         super().__init__(data, recipe, device)
@@ -66,11 +69,23 @@ class Classification(Task):
 
     def loss(self, network: Network, rows: Tensor, resolution: float) -> Tensor:
         points, labels = self.examples(rows, network.channels, resolution)
-        loss = functional.cross_entropy(network(points).flatten(0, -2), labels.flatten(), label_smoothing=0.2)
+        if self.recipe.adversary is not None:
+            points = self._half_attacked(network, points, labels, self.recipe.adversary)
+        loss = functional.cross_entropy(network(points).flatten(0, -2), labels.flatten(), label_smoothing=self.smoothing)
         for module in network.modules():
             if isinstance(module, TNet) and module.penalty is not None:
                 loss = loss + 0.001 * module.penalty
         return loss
+
+    def _half_attacked(self, network: Network, points: Tensor, labels: Tensor, spec: str) -> Tensor:
+        half = len(points) // 2
+        budget = None if self.recipe.budget is None else self.recipe.budget.budget()
+        with progress.shown_by(None):
+            attacked = attack(Victim(network), points[:half], labels[:half], spec, budget=budget).points
+        if attacked.shape[1] != points.shape[1]:  # attacks that add or remove points: repeat some to even out
+            size = max(attacked.shape[1], points.shape[1])
+            attacked, points = (each[:, torch.arange(size) % each.shape[1]] for each in (attacked, points))
+        return torch.cat([attacked, points[half:]])
 
     def score(self, network: Network, rows: Tensor) -> Tensor:
         points = turned(self.clouds(rows, network.channels), self.data.up)
@@ -94,17 +109,20 @@ class Segmentation(Classification):
         return (network(points).argmax(-1) == self.labels[rows, : points.shape[1]]).float().mean()
 
 
-class Autoencoding(Task):
-    measure = "negative Chamfer distance"
+class Voting(Classification):
+    """Classifying the small random groups that the `vote` defence makes."""
 
-    def loss(self, network: Network, rows: Tensor, resolution: float) -> Tensor:
-        points = turned(self.clouds(rows), self.data.up)
-        rebuilt = network(thinned(points, round(points.shape[1] * resolution)))
-        return (chamfer(rebuilt, points) + chamfer(points, rebuilt)).mean()
+    measure = "accuracy per group"
+    smoothing = 0.0
 
+    def _groups(self, points: Tensor, rows: Tensor, count: int, size: int) -> tuple[Tensor, Tensor]:
+        index = torch.randint(points.shape[1], (len(points), count, size), device=points.device)
+        return ops.gather(points, index).flatten(0, 1), self.labels[rows].repeat_interleave(count)
 
-TASKS: dict[str, type[Task]] = {
-    "classification": Classification,
-    "segmentation": Segmentation,
-    "autoencoding": Autoencoding,
-}
+    def examples(self, rows: Tensor, channels: int, resolution: float) -> tuple[Tensor, Tensor]:
+        groups, labels = self._groups(self.clouds(rows, channels), rows, 8, int(torch.randint(8, 21, ())))
+        return stretched(turned(groups, self.data.up), 1.1, 0.02), labels
+
+    def score(self, network: Network, rows: Tensor) -> Tensor:
+        groups, labels = self._groups(turned(self.clouds(rows, network.channels), self.data.up), rows, 8, 14)
+        return (network(groups).argmax(1) == labels).float().mean()

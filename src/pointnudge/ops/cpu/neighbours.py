@@ -146,6 +146,24 @@ def _nearest_xyz(queries: Array, axes: Array, out: Array) -> None:
 
 
 @kernel(exact=True)
+def _nearest_one(queries: Array, points: Array, best: Array, out: Array) -> None:
+    """The single nearest point needs no ranking, and vectorises over the queries (B, 3, S)."""
+    clouds, size = out.shape
+    blocks = (size + 511) // 512
+    for task in prange(clouds * blocks):
+        b, first = np.int64(task) // blocks, np.int64(task) % blocks * 512
+        span = slice(first, first + 512)
+        x, y, z, gaps, holders = queries[b, 0, span], queries[b, 1, span], queries[b, 2, span], best[b, span], out[b, span]
+        for j in range(points.shape[1]):
+            px, py, pz = points[b, j, 0], points[b, j, 1], points[b, j, 2]
+            for s in range(len(x)):
+                dx, dy, dz = px - x[s], py - y[s], pz - z[s]
+                gap, held, holder = dx * dx + dy * dy + dz * dz, gaps[s], holders[s]
+                gaps[s] = gap if gap < held else held
+                holders[s] = np.int32(j) if gap < held else holder
+
+
+@kernel(exact=True)
 def _lowest_scores(bits: Array, out: Array) -> None:
     size, count = bits.shape
     for task in prange((size + _BLOCK - 1) // _BLOCK):
@@ -163,6 +181,10 @@ def _lowest_scores(bits: Array, out: Array) -> None:
 def nearest(queries: Tensor, points: Tensor, k: int) -> Tensor:
     queries, points = queries.float(), points.float()
     count = points.shape[1]
+    if points.shape[2] == 3 and k == 1:
+        holders = torch.zeros(queries.shape[:2], dtype=torch.int32)
+        _nearest_one(queries.mT, points, queries.new_full(holders.shape, torch.inf), holders)
+        return holders.long()[:, :, None]
     out = torch.empty(*queries.shape[:2], min(k, count), dtype=torch.long)
     if points.shape[2] == 3:
         _nearest_xyz(queries, points.mT, out)

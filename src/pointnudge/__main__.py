@@ -1,0 +1,3 @@
+from pointnudge.cli import main
+
+main()

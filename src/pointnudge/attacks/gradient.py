@@ -1,0 +1,16 @@
+"""The pointwise gradient attack."""
+
+from torch import Tensor
+
+from pointnudge.attacks.stepping import Signed
+from pointnudge.core import Budget, Problem
+
+
+class Gradient(Signed):
+    """Step every point along its gradient, and project onto the budget (Yang et al., 2019)."""
+
+    name = "gradient"
+    default_budget = Budget(l2=8.18)  # its size in the Nudge paper's Table 2
+
+    def run(self, problem: Problem) -> Tensor:
+        return self.follow(problem, problem.clean)

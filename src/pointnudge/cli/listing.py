@@ -1,0 +1,76 @@
+from typing import Annotated, Any
+
+from typer import Argument
+
+from pointnudge.cli import options, terminal
+from pointnudge.errors import unknown
+
+
+def _methods(kind: Any) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": name,
+            "about": (method.__doc__ or "").partition("\n")[0],
+            **({"budget": str(method.default_budget)} if hasattr(method, "default_budget") else {}),
+            "settings": {key: field.default for key, field in method.model_fields.items()},
+            "help": {key: _described(method, key) for key in method.model_fields},
+        }
+        for name, method in kind.registered().items()
+    ]
+
+
+def _described(method: type, key: str) -> str:
+    """A setting's description, from the nearest class that gives one."""
+    fields = (getattr(base, "model_fields", {}).get(key) for base in method.__mro__)
+    return next((field.description for field in fields if field and field.description), "")
+
+
+def _catalogue() -> dict[str, list[dict[str, Any]]]:
+    from pointnudge.core import Attack, Defense
+    from pointnudge.experiments.plan import read_plan, shipped_plans
+    from pointnudge.networks import load_network, shipped_names
+    from pointnudge.training import recipes
+
+    networks = {name: load_network(name) for name in shipped_names()}
+    return {
+        "models": [
+            {"name": name, "about": f"{type(network).__name__}, {len(network.class_names)} ModelNet classes"}
+            for name, network in networks.items()
+            if network.class_names
+        ],
+        "attacks": _methods(Attack),
+        "defenses": _methods(Defense),
+        "recipes": [{"name": name, "about": f"{each['epochs']} epochs"} for name, each in recipes().items()],
+        "experiments": [{"name": name, "about": read_plan(path).heading} for name, path in shipped_plans().items()],
+    }
+
+
+def listing(
+    name: Annotated[str | None, Argument(help="A kind, such as attacks; or one attack or defence.")] = None,
+    json: options.Json = False,
+) -> None:
+    """List the models, attacks, defences, recipes and experiments, with their settings."""
+    from pointnudge.core.deformation import Deformation
+    from pointnudge.report.tables import record_table
+
+    catalogue = _catalogue()
+    methods = {each["name"]: each for each in catalogue["attacks"] + catalogue["defenses"]}
+    if name is not None and name not in catalogue | methods:
+        raise unknown("kind or name", name, catalogue | methods)
+    if name in methods:
+        method = methods[name]
+        if json:
+            return terminal.print_json(method)
+        rows = [{"setting": k, "default": str(v), "meaning": method["help"][k]} for k, v in method["settings"].items()]
+        caption = f"{name}: {method['about']}" + (f" Default budget: {method['budget']}." if "budget" in method else "")
+        return terminal.print_table(record_table(caption, rows)) if rows else print(caption)
+    catalogue = catalogue if name is None else {name: catalogue[name]}
+    if json:
+        return terminal.print_json(catalogue)
+    for kind, entries in catalogue.items():
+        for entry in entries:
+            if entry.pop("help", None) is not None:
+                view = Deformation.model_fields.keys() - ({"p_a", "p_s"} if entry["settings"].get("p_a") else set())
+                entry["settings"] = ", ".join(f"{k}={v}" for k, v in entry["settings"].items() if k not in view)
+        terminal.print_table(record_table(kind.capitalize(), entries))
+    print("\n`pointnudge list NAME` explains all the settings of an attack or defence.")

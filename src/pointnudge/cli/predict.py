@@ -1,0 +1,37 @@
+from dataclasses import asdict
+
+from pointnudge.cli import options, terminal
+
+_LISTED = 20
+
+
+@options.with_inputs
+def predict(inputs: options.Inputs, model: options.Model, data: options.Data, json: options.Json = False) -> None:
+    """Predict each cloud's class, and measure accuracy."""
+    from pointnudge.experiments.examples import class_name
+    from pointnudge.experiments.prediction import predicted
+
+    with terminal.working():
+        found = predicted(inputs.victim(model), inputs.data(data), inputs.seed)
+    terminal.print_notes(found.notes)
+    if json:
+        terminal.print_json(
+            {
+                "total": found.total,
+                "correct": found.accuracy and found.accuracy.count,
+                "accuracy": found.accuracy and asdict(found.accuracy),
+                "miou": found.miou,
+                "predictions": [each.tolist() for each in found.predictions],
+                "names": found.names,
+                "classes": found.classes,
+            }
+        )
+        return
+    if found.accuracy is None or len(found.names) <= _LISTED:
+        for name, labels in zip(found.names, found.predictions, strict=True):
+            commonest = class_name(found.classes, int(labels.flatten().mode().values))
+            print(f"{name}: {'mostly ' * labels.ndim}{commonest}")
+    if rate := found.accuracy:
+        print(f"Accuracy {rate}: {rate.count:,} of {rate.total:,} {rate.of}")
+    if found.miou is not None:
+        print(f"mIoU {found.miou:.1%}")

@@ -1,0 +1,22 @@
+"""DUP-Net."""
+
+import torch
+from torch import Tensor
+
+from pointnudge.core import Clouds
+from pointnudge.core.draws import Draws
+from pointnudge.defenses.restoring import Restoring, resampled
+from pointnudge.networks.checkpoints import auxiliary
+from pointnudge.networks.punet import PUNet
+
+
+class DUPNet(Restoring):
+    """Remove outliers, refill to 1,024 points, and upsample to 4,096 with PU-Net (Zhou et al., 2019)."""
+
+    name = "dup-net"
+
+    weights: str = "pu-net"
+
+    def restore(self, survivors: Clouds, draws: Draws) -> Tensor:
+        network = auxiliary(self.weights, PUNet, survivors.points.device)
+        return torch.cat([network(part) for part in resampled(survivors, 1024, draws).split(4)])

@@ -1,0 +1,41 @@
+"""What IF-Defense's variants share (Wu et al., 2020): a cloud is encoded as an occupancy field."""
+
+import math
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from pointnudge.core import Clouds
+from pointnudge.core.clouds import radii, real
+from pointnudge.core.draws import Draws
+from pointnudge.defenses.restoring import Restoring, resampled
+from pointnudge.networks.checkpoints import auxiliary
+from pointnudge.networks.occupancy import OccupancyNetwork, boxed
+
+
+class Implicit(Restoring):
+    points: int = Field(1024, gt=5, description="how many to return")
+    level: float = Field(0.2, gt=0, lt=1, description="the occupancy that counts as the surface")
+    normalise: bool = Field(True, description="end in the unit sphere, rather than in the input's frame")
+
+    @property
+    def surface_logit(self) -> float:
+        return math.log(self.level / (1 - self.level))
+
+    def on_surface(self, network: OccupancyNetwork, code: Tensor, start: Tensor, draws: Draws) -> Tensor:
+        """Points on the surface that `code` describes; `start` has as many of the cloud's own."""
+        raise NotImplementedError
+
+    def restore(self, survivors: Clouds, draws: Draws) -> Tensor:
+        network = auxiliary(self.weights, OccupancyNetwork, survivors.points.device)
+        frames = [boxed(cloud[mask][None]) for cloud, mask in zip(survivors.points, real(survivors), strict=True)]
+        centre, scale = (torch.cat(parts) for parts in zip(*frames, strict=True))
+        clouds = survivors._replace(points=(survivors.points - centre) / scale)
+        code = network.encode(resampled(clouds, network.inputs, draws))
+        return self.on_surface(network, code, resampled(clouds, self.points, draws), draws) * scale + centre
+
+    def finish(self, xyz: Tensor) -> Tensor:
+        if not self.normalise:
+            return xyz
+        return (xyz - xyz.mean(1, keepdim=True)) / radii(xyz).clamp(min=1e-12)[:, None, None]

@@ -1,0 +1,47 @@
+"""IF-Defense by optimisation: ConvONet-Opt and ONet-Opt."""
+
+import torch
+from pydantic import Field
+from torch import Tensor
+from torch.nn import functional
+
+from pointnudge.core.adam import Adam
+from pointnudge.core.distances import neighbour_squared
+from pointnudge.core.draws import Draws
+from pointnudge.defenses.implicit import Implicit
+from pointnudge.networks.occupancy import OccupancyNetwork
+
+
+class ImplicitOpt(Implicit):
+    steps: int = Field(201, gt=0)
+    rate: float = Field(0.001, gt=0, description="Adam's learning rate")
+    repulsion: float = Field(500.0, ge=0, description="the weight of the term that spreads points evenly")
+
+    def on_surface(self, network: OccupancyNetwork, code: Tensor, start: Tensor, draws: Draws) -> Tensor:
+        xyz, adam = (start + 0.01 * draws.normal(*start.shape[1:])).clamp(-0.45, 0.45), Adam(self.rate)
+        with torch.inference_mode(False), torch.enable_grad():
+            xyz, code = xyz.clone(), code.clone()
+            for _ in range(self.steps):
+                logits = network.decode(code, xyz.requires_grad_())
+                off_surface = (functional.softplus(logits) - self.level * logits).sum()  # the cross-entropy
+                squared = neighbour_squared(xyz, 5).clamp(min=1e-12)
+                crowding = ((0.07 - squared.sqrt()) * torch.exp(-squared / 0.03**2)).mean((1, 2)).sum()
+                (gradient,) = torch.autograd.grad(off_surface + self.repulsion * crowding, xyz)
+                xyz = adam.step(xyz.detach(), gradient)
+        return xyz
+
+
+class ConvONetOpt(ImplicitOpt):
+    """Pull the points onto the surface that a convolutional occupancy network sees (Wu et al., 2020)."""
+
+    name = "convonet-opt"
+
+    weights: str = "convonet"
+
+
+class ONetOpt(ImplicitOpt):
+    """Pull the points onto the surface that an occupancy network sees (Wu et al., 2020)."""
+
+    name = "onet-opt"
+
+    weights: str = "onet"

@@ -1,0 +1,24 @@
+"""Statistical outlier removal."""
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from pointnudge.core import Clouds, Defense
+from pointnudge.core.clouds import kept
+from pointnudge.core.distances import neighbour_squared
+from pointnudge.core.draws import Draws
+
+
+class SOR(Defense):
+    """Delete points that are unusually far from their nearest neighbours (Zhou et al., 2019)."""
+
+    name = "sor"
+
+    neighbours: int = Field(2, gt=0)
+    alpha: float = Field(1.1, ge=0, description="standard deviations above the mean that are still kept")
+
+    def apply(self, points: Tensor, draws: Draws) -> Clouds:
+        spacing = neighbour_squared(points.detach()[:, :, :3], self.neighbours).double().mean(2)
+        deviation, mean = torch.std_mean(spacing, 1, keepdim=True)
+        return kept(points, ~(spacing > mean + self.alpha * deviation))

@@ -1,0 +1,1 @@
+"""From a plan to shards to stored results. The audit and the papers' tables are plans."""

@@ -1,0 +1,93 @@
+"""Running a plan, or estimating what that would take."""
+
+import time
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import torch
+
+from pointnudge.core import Victim
+from pointnudge.data import Dataset
+from pointnudge.experiments.grids import Expansion
+from pointnudge.experiments.plan import Best, Paper
+from pointnudge.experiments.results import Results, collect
+from pointnudge.experiments.store import Store
+from pointnudge.experiments.study import SHARD, Craft, Study, shard_key
+
+_PRESENTED = {"tables", "charts", "labels", "claims", "differences"}
+
+
+def run_plan(expansion: Expansion, studies: list[Study], store: Store, scheduler: str | None) -> Results:
+    plan = expansion.plan
+    results = collect(plan.heading, studies, store, scheduler)
+    results.presentation = plan.model_dump(include=_PRESENTED)
+    results.provenance["schedule"] = expansion.schedule
+    if expansion.schedule < 1:
+        results.notes.append(f"Short schedule: each attack ran {expansion.schedule:.1%} of its steps and rounds.")
+    if plan.best is not None:
+        _mark_best(results, plan.best)
+    if plan.paper is not None:
+        _add_published(results, plan.paper)
+    return results
+
+
+def _mark_best(results: Results, best: Best) -> None:
+    winners: dict[tuple, tuple[float, dict[str, Any]]] = {}
+    for row, record in zip(results.rows, results.table(), strict=True):
+        group, value = tuple(row.get(name) for name in best.per), record.get(best.measure) or 0.0
+        if group not in winners or value > winners[group][0]:
+            winners[group] = value, row
+    for _, row in winners.values():
+        row["best"] = True
+
+
+def _add_published(results: Results, paper: Paper) -> None:
+    """In `values`, "*" matches any row, and "" is a figure that the paper does not give."""
+    for values in paper.values:
+        keys, figures = values[: len(paper.keys)], values[len(paper.keys) :]
+        for row in results.rows:
+            if all(value in ("*", row.get(name)) for name, value in zip(paper.keys, keys, strict=True)):
+                row["paper"] = {name: value for name, value in zip(paper.measures, figures, strict=True) if value != ""}
+
+
+def _seconds(call: Callable[[], object], clouds: int) -> float:
+    call()  # the first call loads kernels
+    began = time.perf_counter()
+    call()
+    return (time.perf_counter() - began) / clouds
+
+
+def _one_pass(victim: Victim, sample: Dataset, backward: bool) -> None:
+    points = sample.points.clone().requires_grad_(backward)
+    scores = victim(points, sample.lengths)
+    if scores.requires_grad:
+        torch.autograd.grad(scores.amax(-1).sum(), points, allow_unused=True)
+
+
+def estimate(study: Study, store: Store) -> list[dict[str, Any]]:
+    """Each step with the clouds that it has left, and their seconds if no attack stops early."""
+    sample, left = study.read(0, 4), dict.fromkeys(study.steps, 0)
+    for first in range(0, len(study.data), SHARD):
+        shard = study.read(first)
+        key = shard_key(shard)
+        for step in left:
+            left[step] += 0 if store.has(key, study.key(step)) else len(shard)
+
+    @cache
+    def cost(model: str, defenses: tuple, backward: bool) -> float:
+        victim = study.models[model].behind(*defenses)
+        return _seconds(partial(_one_pass, victim, sample, backward), len(sample)) * (4 if victim.random else 1)
+
+    work = []
+    for step, clouds in left.items():
+        craft = step if isinstance(step, Craft) else step.craft
+        what = "clean clouds" if craft.is_clean else f"{craft.attack} ({craft.budget}) on {craft.model}"
+        what += ", targeted" * craft.targeted + "".join(f", through {each}" for each in craft.through)
+        if isinstance(step, Craft):
+            what, each = f"make {what}", step.attack.passes() * cost(step.model, step.through, step.attack.access == "white-box")
+        else:
+            what = f"judge {what} with {' behind '.join(map(str, (step.model, *step.defenses[::-1])))}"
+            each = 2 * cost(step.model, step.defenses, False)
+        work.append({"data": study.name, "step": what, "clouds": clouds, "seconds": clouds * each})
+    return work

@@ -1,0 +1,127 @@
+"""The experiment file. See docs/experiments.md."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from pointnudge.core.budget import Limits
+from pointnudge.core.settings import Settings
+from pointnudge.errors import PointnudgeError, unknown
+
+_SHIPPED = Path(__file__).with_name("plans")
+
+_listed = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+Names = Annotated[list[str], _listed]
+
+
+class Data(Settings):
+    path: str | None = None
+    split: str | None = None
+    limit: int | None = Field(None, gt=0)
+    points: int | None = Field(None, gt=0)
+    up: str | None = None
+    classes: str | list[str] | None = None
+    area: int | None = None
+    by_room: bool = False
+
+
+class Grid(Settings):
+    """Every combination of these is a row."""
+
+    name: str = ""
+    sources: Names = Field(min_length=1)
+    attacks: Names = Field(["none"], min_length=1)
+    budgets: Annotated[list[Limits], _listed] = []
+    goals: Annotated[list[Literal["untargeted", "targeted"]], _listed] = Field(["untargeted"], min_length=1)
+    defenses: Names = Field(["none"], min_length=1)
+    knowledge: Annotated[list[Literal["blind", "through"]], _listed] = Field(["blind"], min_length=1)
+    targets: Names = []
+    match: str | None = None
+    sweep: dict[str, Any] = {}
+    classes: str | None = None
+    examples: int = Field(0, ge=0)
+
+
+class Model(Settings):
+    """A model with settings for `load_model`."""
+
+    path: str
+    weights: str | None = None
+    random_start: bool = False
+    settings: dict[str, Any] = {}
+
+
+class Table(Settings):
+    caption: str
+    where: dict[str, Any] = {}
+    rows: Names
+    columns: Names = []
+    measures: Names
+    heat: bool = False
+
+
+class Chart(Settings):
+    caption: str
+    where: dict[str, Any] = {}
+    x: str | None = Field(None, description="without it, the chart draws the rows' example clouds")
+    measures: Names = []
+    series: Names = []
+    panels: Names = []
+    log: bool = False
+
+
+class Paper(Settings):
+    """Published figures: each entry of `values` is the `keys` of some rows, then their `measures`."""
+
+    keys: Names
+    measures: Names
+    values: list[list[Any]]
+
+
+class Best(Settings):
+    """Marks the row with the highest `measure` among those that agree in the columns `per`."""
+
+    measure: str
+    per: Names
+
+
+class Plan(Settings):
+    heading: str = Field("Experiment", alias="title")
+    seed: int = Field(0, ge=0)
+    passes: int = Field(5, gt=0)
+    data: Data = Data()
+    models: dict[str, str | Model] = {}
+    grid: Annotated[list[Grid], _listed] = Field(min_length=1)
+    best: Best | None = None
+    tables: list[Table] = []
+    charts: list[Chart] = []
+    labels: dict[str, str] = {}
+    paper: Paper | None = None
+    claims: list[str] = []
+    differences: list[str] = []
+
+    @classmethod
+    def title(cls) -> str:
+        return "experiment"
+
+
+def read_plan(path: str | Path) -> Plan:
+    """The plan in a TOML file."""
+    path = Path(path)
+    try:
+        return Plan(**tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, PointnudgeError) as error:
+        raise PointnudgeError(f"{path}: {error}") from error
+
+
+def shipped_plans() -> dict[str, Path]:
+    paths = sorted(_SHIPPED.glob("*.toml"), key=lambda path: [part.zfill(2) for part in path.stem.split("-")])
+    return {path.stem: path for path in paths}
+
+
+def shipped_plan(name: str) -> Plan:
+    if name not in shipped_plans():
+        raise unknown("table or figure", name, shipped_plans())
+    return read_plan(shipped_plans()[name])

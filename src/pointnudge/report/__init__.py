@@ -1,0 +1,1 @@
+"""Terminal tables, the HTML page and figures. They read results and compute nothing."""
