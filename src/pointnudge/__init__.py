@@ -18,15 +18,15 @@ if TYPE_CHECKING:
     from pointnudge.core import Result as Result
     from pointnudge.core import Victim as Victim
     from pointnudge.core.ensemble import ensemble as ensemble
+    from pointnudge.data import Dataset as Dataset
+    from pointnudge.data import load_data as load_data
     from pointnudge.data import open_data as open_data
+    from pointnudge.errors import PointnudgeError as PointnudgeError
     from pointnudge.experiments.certification import certify as certify
     from pointnudge.experiments.comparison import compare as compare
     from pointnudge.experiments.results import Results as Results
     from pointnudge.loading import load_model as load_model
     from pointnudge.training import train as train
-    from pointnudge.data import Dataset as Dataset
-    from pointnudge.data import load_data as load_data
-    from pointnudge.errors import PointnudgeError as PointnudgeError
 
 # Public names load on first use, so that `pointnudge --help` never imports torch.
 _HOMES = {

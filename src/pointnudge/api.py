@@ -1,19 +1,17 @@
 """The jobs that end in a report. The command line only calls these."""
 
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from pointnudge.core import Victim
 from pointnudge.data import Dataset, Source
-from pointnudge.errors import PointnudgeError, unknown
+from pointnudge.errors import PointnudgeError
 from pointnudge.experiments.audit import prepare_audit
 from pointnudge.experiments.experiment import estimate, run_plan
 from pointnudge.experiments.grids import Expansion
-from pointnudge.experiments.plan import read_plan, shipped_plan
+from pointnudge.experiments.overrides import expansion_of
 from pointnudge.experiments.results import Results
 from pointnudge.experiments.store import Store, opened
 
@@ -65,39 +63,6 @@ def _run(expansion: Expansion, out: str | Path | None, scheduler: str | None) ->
     return _reported(lambda store: run_plan(expansion, studies, store, scheduler), out)
 
 
-def expansion_of(
-    experiment: str | Path,
-    *,
-    shipped: bool = False,
-    data: str | Path | None = None,
-    models: Mapping[str, str] | None = None,
-    seed: int | None = None,
-    schedule: float = 1.0,
-    device: str | torch.device | None = None,
-    **data_settings: Any,
-) -> Expansion:
-    """An experiment file, or a shipped one by name, with the caller's changes."""
-    plan = shipped_plan(str(experiment)) if shipped else read_plan(experiment)
-    changes = {key: value for key, value in data_settings.items() if value is not None}
-    changes |= {} if data is None else {"path": str(Path(data).expanduser().absolute())}
-    named = dict.fromkeys(name for grid in plan.grid for name in (*grid.sources, *grid.targets))
-    for name in (models or {}).keys() - named.keys():
-        raise unknown("model of this experiment", name, named)
-    located = {
-        name: str(Path(path).absolute()) if Path(path).suffix else path for name, path in (models or {}).items()
-    }
-    if lacking := [name for name, path in (plan.models | located).items() if path == ""]:
-        raise PointnudgeError(f"{experiment} needs models that do not ship: give --model {lacking[0]}=FILE")
-    plan = plan.model_copy(
-        update={
-            "data": type(plan.data)(**plan.data.model_dump() | changes),
-            "models": plan.models | located,
-            "seed": plan.seed if seed is None else seed,
-        }
-    )
-    return Expansion(plan, Path() if shipped else Path(experiment).parent, schedule, device)
-
-
 def run(
     experiment: str | Path, out: str | Path | None = None, *, scheduler: str | None = None, **changes: Any
 ) -> Results:
@@ -111,7 +76,12 @@ def run(
 
 
 def reproduce(
-    name: str, data: str | Path | None, out: str | Path | None = None, *, scheduler: str | None = None, **changes: Any
+    name: str,
+    data: str | Path | None,
+    out: str | Path | None = None,
+    *,
+    scheduler: str | None = None,
+    **changes: Any,
 ) -> Results:
     """Run a table or figure of either paper, such as "nudge-table-2". The other arguments are as for `run`."""
     return _run(expansion_of(name, shipped=True, data=data, **changes), out, scheduler)

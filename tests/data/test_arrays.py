@@ -56,9 +56,7 @@ def test_a_part_reads_as_in_the_whole(release):
     assert (part.names, part.labels.tolist()) == (whole.names, whole.labels.tolist())
 
 
-@pytest.mark.parametrize(
-    ("classes", "names"), [("ModelNet10", MODELNET10), (["TV stand", "bed"], ("tv_stand", "bed"))]
-)
+@pytest.mark.parametrize(("classes", "names"), [("ModelNet10", MODELNET10), (["TV stand", "bed"], ("tv_stand", "bed"))])
 def test_a_subset_of_classes_is_renumbered(release, classes, names):
     data = load_data(release, classes=classes)
     assert data.classes == names

@@ -42,9 +42,7 @@ def test_a_class_may_be_called_train(form, tree):
 
 
 def test_clutter_is_skipped_and_told(tree):
-    folder = tree(
-        "bed/a.xyz", "bed/._a.xyz", "__MACOSX/bed/a.xyz", "bed/README.txt", "bed/a.jpg", "notes.txt"
-    )
+    folder = tree("bed/a.xyz", "bed/._a.xyz", "__MACOSX/bed/a.xyz", "bed/README.txt", "bed/a.jpg", "notes.txt")
     (folder / "bed/loop").symlink_to(folder)
     data = load_data(folder)
     assert (data.names, data.classes) == (("bed/a.xyz",), ("bed",))

@@ -94,9 +94,7 @@ def test_oversized_input_is_refused_within_a_memory_cap(tmp_path):
     for name, size in (("sparse.bin", 16 * (limits.MAX_POINTS + 1)), ("sparse.xyz", limits.MAX_BYTES + 1)):
         with (tmp_path / name).open("wb") as stream:
             stream.truncate(size)
-    run = subprocess.run(
-        [sys.executable, "-c", CAPPED, tmp_path], capture_output=True, text=True, timeout=120
-    )
+    run = subprocess.run([sys.executable, "-c", CAPPED, tmp_path], capture_output=True, text=True, timeout=120)
     assert run.returncode == 0, run.stderr
     messages = json.loads(run.stdout)
     causes = {path.name: files.get(path.name, (None, "over the limit"))[1] for path in tmp_path.iterdir()}

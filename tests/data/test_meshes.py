@@ -33,9 +33,7 @@ def ply(corners=CORNERS, faces=FACES, **options):
     vertex = np.array(corners, dtype=[(axis, "f8") for axis in "xyz"])
     face = np.array([(7, np.array(f, "i4")) for f in faces], dtype=[("flag", "u1"), ("vertex_indices", "O")])
     stream = io.BytesIO()
-    PlyData([PlyElement.describe(vertex, "vertex"), PlyElement.describe(face, "face")], **options).write(
-        stream
-    )
+    PlyData([PlyElement.describe(vertex, "vertex"), PlyElement.describe(face, "face")], **options).write(stream)
     return stream.getvalue()
 
 

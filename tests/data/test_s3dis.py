@@ -38,10 +38,7 @@ def test_blocks_are_split_by_area(tmp_path):
 def test_a_quarter_of_the_rooms_is_held_out(areas, by_room, tmp_path):
     blocks(tmp_path, [f"Area_{areas[index % 2]}_office_{index}" for index in range(8)])
     test, train = (
-        {
-            name.partition("[")[0]
-            for name in open_data(tmp_path, split=split, seed=seed, by_room=by_room).names
-        }
+        {name.partition("[")[0] for name in open_data(tmp_path, split=split, seed=seed, by_room=by_room).names}
         for seed, split in enumerate(["test", "train"])
     )
     assert (len(test), len(train), len(test | train)) == (2, 6, 8)

@@ -95,9 +95,7 @@ def test_the_up_axis_turns_points_and_normals_without_mirroring(up, top, saved):
     assert np.linalg.det(data.frames[0]) > 0
 
 
-@pytest.mark.parametrize(
-    ("kind", "red", "blue"), [("U", "16711680", "255"), ("F", "2.3418052e-38", "3.57e-43")]
-)
+@pytest.mark.parametrize(("kind", "red", "blue"), [("U", "16711680", "255"), ("F", "2.3418052e-38", "3.57e-43")])
 def test_packed_colours_and_a_loose_pcd_header(kind, red, blue, saved):
     header = f"\ufeffVERSION .5\nFIELDS x y z rgb\nSIZE 4 4 4 4\nTYPE F F F {kind}\nWIDTH 2\nPOINTS 2\n"
     data = load_data(saved("a.pcd", f"{header}DATA ascii\n0 0 0 {red} \r\n\n1\t1  1 {blue}"))

@@ -37,9 +37,7 @@ def test_a_shape_depends_on_seed_and_split_alone():
 def test_a_subset_of_classes_keeps_the_count():
     data = load_data(classes="modelnet10", limit=12, points=8)
     assert (len(data), data.classes) == (12, MODELNET10)
-    assert all(
-        name.startswith(MODELNET10[label]) for name, label in zip(data.names, data.labels, strict=True)
-    )
+    assert all(name.startswith(MODELNET10[label]) for name, label in zip(data.names, data.labels, strict=True))
     with pytest.raises(PointnudgeError, match="cannot generate 'piano'"):
         open_data(classes=["piano"])
 

@@ -5,7 +5,7 @@ from pydantic import Field
 from torch import Tensor
 
 from pointnudge import ops
-from pointnudge.attacks.stepping import Signed, most_sensitive
+from pointnudge.attacks.stepping import Signed, clean_gradient, largest
 from pointnudge.core import Budget, Problem
 
 
@@ -20,7 +20,10 @@ class Attach(Signed):
 
     def run(self, problem: Problem) -> Tensor:
         clean, count = problem.clean, problem.movable
-        seeds = most_sensitive(problem, count)
+        gradient = clean_gradient(problem)
+        seeds = largest(gradient.norm(dim=2), count)
         seeds = seeds[:, torch.arange(count) % seeds.shape[1]]
-        added = ops.gather(clean, seeds) + self.jitter * problem.draws.normal(count, 3)
+        # A copy jittered uphill would lose its maxima to the original, and never get a gradient.
+        jitter, slope = self.jitter * problem.draws.normal(count, 3), ops.gather(gradient, seeds)
+        added = ops.gather(clean, seeds) + torch.where(jitter * slope > 0, -jitter, jitter)
         return self.follow(problem, problem.project(torch.cat([clean, added], 1)), fixed=clean.shape[1])

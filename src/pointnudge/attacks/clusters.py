@@ -7,7 +7,7 @@ from torch import Tensor
 
 from pointnudge import ops
 from pointnudge.attacks.optimised import Optimised, Variables
-from pointnudge.attacks.stepping import most_sensitive
+from pointnudge.attacks.stepping import clean_gradient, largest
 from pointnudge.core import Budget, Problem
 from pointnudge.core.distances import chamfer
 
@@ -19,12 +19,13 @@ def vulnerable_groups(problem: Problem, count: int, size: int) -> tuple[Tensor, 
     """
     from sklearn.cluster import DBSCAN
 
-    seeds = ops.gather(problem.clean, most_sensitive(problem, 128)).cpu()
-    orders = problem.draws.distinct(seeds.shape[1], seeds.shape[1]).cpu()
+    strengths = clean_gradient(problem).norm(dim=2)
+    seeds = largest(strengths, 128)
+    seeds = seeds.gather(1, problem.draws.distinct(seeds.shape[1], seeds.shape[1]))
     members, centres = [], []
-    for cloud, order in zip(seeds, orders, strict=True):
-        labels = DBSCAN(eps=0.2, min_samples=3).fit_predict(cloud.numpy())[order.numpy()]
-        cloud = cloud[order]
+    for cloud, felt in zip(ops.gather(problem.clean, seeds).cpu(), strengths.gather(1, seeds).cpu() > 0, strict=True):
+        cloud = cloud[felt] if felt.any() else cloud
+        labels = DBSCAN(eps=0.2, min_samples=3).fit_predict(cloud.numpy())
         groups = [cloud[labels == label] for label in np.argsort(-np.bincount(labels[labels >= 0]), kind="stable")]
         spare = cloud[labels >= 0] if groups else cloud
         for missing in range(count - len(groups)):  # a random seed with the seeds nearest it

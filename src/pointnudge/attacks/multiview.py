@@ -22,6 +22,7 @@ class Multiview(GradientAttack):
     share: float = Field(0.25, gt=0, le=1, description="of the points, in each view")
     momentum: float = Field(0.9, ge=0, le=1)
     rate: float = Field(0.15, gt=0, description="a step's length, as a share of what the budget allows a point")
+    bfloat16: bool = True
     p_a: float = Field(1.0, ge=0, le=1)
     p_s: float = Field(0.5, ge=0, le=1)
 
@@ -34,7 +35,7 @@ class Multiview(GradientAttack):
         for step in range(self.steps):
             seen = xyz.repeat_interleave(self.views, 0).requires_grad_()
             index = views.draws.distinct(count, size)
-            with ops.low_precision(ops.has_bfloat16(xyz.device)):
+            with self.searching(problem):
                 scores = views.scores(ops.gather(seen, index) @ self.matrices(views.draws)[0], index)
             gradient = views.gradient(views.goal.margin(scores), seen).unflatten(0, (-1, self.views)).sum(1)
             velocity = self.momentum * velocity + direction(gradient, "l2")

@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor
 
 from pointnudge.attacks.best import Best
-from pointnudge.attacks.view import GradientAttack
+from pointnudge.attacks.view import GradientAttack, Seen
 from pointnudge.core import Goal, Problem
 from pointnudge.core.adam import Adam
 
@@ -44,6 +44,7 @@ class Optimised(GradientAttack):
     rounds: int = Field(1, gt=0, description="restarts")
     rate: float = Field(0.01, gt=0, description="Adam's learning rate")
     kappa: float = Field(30.0, ge=0, description="the margin beyond which the loss stops falling")
+    bfloat16: bool = True
     keep: Literal["best", "last"] = Field("best", description="the smallest iterate that fools, or the last")
 
     def variables(self, problem: Problem) -> Variables:
@@ -88,37 +89,19 @@ class Optimised(GradientAttack):
             xyz = variables.cloud(values.requires_grad_(not final))
             if final and self.keep == "last":
                 break
-            scores, deformed = (problem.scores(xyz), None) if final else self.viewed(problem, xyz)
-            loss, size, agrees = problem.goal.margin(scores, self.kappa), variables.size(values, xyz), None
+            seen = Seen(problem.scores(xyz), None, False) if final else self.viewed(problem, xyz)
+            loss, size = problem.goal.margin(seen.scores, self.kappa), variables.size(values, xyz)
+            wanted = best.could_improve(size)
             if companion is not None:
-                share, second = companion[0], problem.scores(companion[1](xyz))
+                with self.searching(problem):
+                    share, second = companion[0], problem.scores(companion[1](xyz))
                 loss = (1 - share) * loss + share * problem.goal.margin(second, self.kappa)
-                agrees = replace(problem, goal=Goal(problem.goal.labels)).fooled(second) > 0
+                wanted &= replace(problem, goal=Goal(problem.goal.labels)).fooled(second) > 0
             if self.keep == "best":
-                improved |= _offer(problem, best, xyz.detach(), size.detach(), scores, deformed, agrees)
+                improved |= best.offer(xyz.detach(), seen.fooled(problem, xyz, wanted), size.detach())
             if not final:
                 if self.weight_range()[0]:
                     loss = loss + weight * size
                 gradient = problem.gradient(loss + self.penalty(problem, xyz), values)
                 values = variables.clipped(adam.step(values.detach(), gradient))
         return xyz.detach(), improved
-
-
-def _offer(
-    problem: Problem,
-    best: Best,
-    xyz: Tensor,
-    size: Tensor,
-    scores: Tensor,
-    deformed: Tensor | None,
-    agrees: Tensor | None,
-) -> Tensor:
-    """Judge an iterate. The loss's own pass serves, unless it saw a view and the iterate could be the best."""
-    share = problem.fooled(scores)
-    if deformed is not None:
-        share = torch.where(deformed, 0, share)
-        unjudged = deformed & best.could_improve(size) & (True if agrees is None else agrees)
-        if unjudged.any():
-            some = problem[unjudged]
-            share[unjudged] = some.fooled(some.scores(xyz[unjudged]))
-    return best.offer(xyz, share if agrees is None else share * agrees, size)

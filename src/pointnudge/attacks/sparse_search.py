@@ -58,26 +58,18 @@ class SparseSearch(Attack):
             positions = torch.where(idle, search.gathered(0.5, 1.0), positions)
 
     def _fewest(self, problem: Problem) -> Tensor:
-        """Search with 1, 2, 3, 5, 8… points on the clouds still standing, then undo moves that are not needed."""
-        result, rows = problem.clean.clone(), torch.arange(len(problem), device=problem.clean.device)
-        count = 0
-        while len(rows) and count < problem.movable:
-            count = min(max(count + 1, round(count * 1.6)), problem.movable)
+        """Try 1, 2, 4… points until a cloud falls, then bisect between the counts that failed and worked."""
+        result, most = problem.clean.clone(), problem.movable
+        failed = torch.zeros(len(problem), dtype=torch.long, device=result.device)
+        worked = torch.full_like(failed, most + 1)
+        while (open_ := worked - failed > 1).any():
+            counts = torch.where(worked > most, (2 * failed).clamp(1, most), (failed + worked) // 2)
+            count = int(counts[open_].min())
+            rows = (open_ & (counts == count)).nonzero()[:, 0]
             some = problem[rows]
             search = self._search(replace(some, budget=replace(some.budget, points=count)))
-            result[rows] = search.result
-            if count > 3:  # smaller counts have all been searched
-                for row in rows[search.fooled].split(1) if search.fooled.any() else ():
-                    result[row] = _pruned(problem[row], result[row])
-            rows = rows[~search.fooled]
+            keep = search.fooled | (worked[rows] > most)
+            result[rows[keep]] = search.result[keep]
+            failed[rows[~search.fooled]] = count
+            worked[rows[search.fooled]] = (search.result != some.clean).any(2).sum(1)[search.fooled]
         return result
-
-
-def _pruned(problem: Problem, xyz: Tensor) -> Tensor:
-    """One fooling cloud, with each point put back in turn if it still fools without it."""
-    for point in (xyz != problem.clean).any(2)[0].nonzero()[:, 0].tolist():
-        trial = xyz.clone()
-        trial[0, point] = problem.clean[0, point]
-        if problem.fooled(problem.scores(trial)) == 1:
-            xyz = trial
-    return xyz

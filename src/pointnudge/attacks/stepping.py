@@ -21,7 +21,14 @@ class Stepping(GradientAttack):
         return problem.goal.margin(scores) if self.loss == "margin" else problem.goal.cross_entropy(scores)
 
     def descend(
-        self, problem: Problem, xyz: Tensor, steps: int, move: Move, *, stop: bool = False, repeats: bool = True
+        self,
+        problem: Problem,
+        xyz: Tensor,
+        steps: int,
+        move: Move,
+        *,
+        stop: bool = False,
+        repeats: bool = True,
     ) -> Tensor:
         """The iterate after `steps` moves or, with `stop`, the first that fools the victim.
 
@@ -34,17 +41,17 @@ class Stepping(GradientAttack):
         mark, marked_at = xyz.clone(), 0
         for step in range(1, steps + 1):
             current = xyz[rows].requires_grad_()
-            scores, deformed = self.viewed(some, current)
-            gradient = some.gradient(self.objective(some, scores), current)
+            seen = self.viewed(some, current)
+            gradient = some.gradient(self.objective(some, seen.scores), current)
             current = current.detach()
             moved = move(some, current, gradient, rows, (step - 1) / steps)
             remaining[rows] -= 1
             if stop:
-                done = (some.fooled(scores) == 1) & (True if deformed is None else ~deformed)
+                done = seen.fooled(some, current, torch.ones_like(rows, dtype=torch.bool)) == 1
                 moved = torch.where(done[:, None, None], current, moved)
                 remaining[rows[done]] = 0
             xyz[rows] = moved
-            if repeats and deformed is None and not problem.victim.random:
+            if repeats and seen.deformed is None and not problem.victim.random:
                 remaining[rows[(moved == mark[rows]).flatten(1).all(1)]] %= step - marked_at
                 if step & (step - 1) == 0 or step % 32 == 0:
                     mark, marked_at = xyz.clone(), step
@@ -90,11 +97,10 @@ def direction(gradient: Tensor, kind: str) -> Tensor:
     return gradient / (squares if kind == "point" else squares.mean(1, keepdim=True)).sqrt().clamp(min=1e-18)
 
 
-def most_sensitive(problem: Problem, count: int) -> Tensor:
-    """The `count` points of each clean cloud with the largest gradient of the cross-entropy: (B, count)."""
+def clean_gradient(problem: Problem) -> Tensor:
+    """The gradient of the cross-entropy on the clean clouds, at a scale that does not underflow."""
     xyz = problem.clean.clone().requires_grad_()
-    gradient = problem.gradient(problem.goal.cross_entropy(problem.scores(xyz)), xyz)
-    return largest(direction(gradient, "l2").norm(dim=2), count)
+    return direction(problem.gradient(problem.goal.cross_entropy(problem.scores(xyz)), xyz), "l2")
 
 
 def largest(values: Tensor, count: int) -> Tensor:

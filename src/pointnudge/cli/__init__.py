@@ -12,9 +12,7 @@ from pointnudge.cli import attack, audit, certify, compare, export, listing, pre
 from pointnudge.cli.terminal import progress_bar
 from pointnudge.errors import PointnudgeError
 
-app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
-)
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     audit.audit, predict.predict, attack.attack, run.run, run.reproduce, train.train, certify.certify, show.show,
     compare.compare, export.export,

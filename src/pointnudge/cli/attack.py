@@ -37,12 +37,20 @@ def attack(
     result.save(out)
     terminal.print_notes(result.notes)
     if json:
-        described = {"attack": result.attack, "budget": result.budget, "access": outcome.access, "out": str(out)}
+        described = {
+            "attack": result.attack,
+            "budget": result.budget,
+            "access": outcome.access,
+            "out": str(out),
+        }
         counts = {"total": outcome.rates["accuracy"].total, "success": int(result.success.sum())}
         terminal.print_json(described | counts | {k: asdict(v) for k, v in outcome.rates.items()} | outcome.means)
         return
     print(f"{result.attack} ({result.budget}; {outcome.access}) on {victim.name}")
     for name, rate in outcome.rates.items():
         print(f"  {heading(name):<24}{rate!s:<20}{rate.count:,} of {rate.total:,} {rate.of}")
-    print("Mean per cloud:", ", ".join(f"{heading(name)} {text(value)}" for name, value in outcome.means.items()))
+    print(
+        "Mean per cloud:",
+        ", ".join(f"{heading(name)} {text(value)}" for name, value in outcome.means.items()),
+    )
     print(f"Saved {out}; view it with `pointnudge show {out}`.")

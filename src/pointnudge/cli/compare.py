@@ -17,4 +17,6 @@ def compare(first: Run, second: Run, json: options.Json = False) -> None:
     if json:
         terminal.print_json(records)
     else:
-        terminal.print_table(record_table("Accuracy on the clouds in both runs; p is from an exact paired test", records))
+        terminal.print_table(
+            record_table("Accuracy on the clouds in both runs; p is from an exact paired test", records)
+        )

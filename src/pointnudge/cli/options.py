@@ -26,7 +26,8 @@ Classes = Annotated[
     Option(help="modelnet10, modelnet40, s3dis or a,b,c: keeps these classes, or names the model's outputs."),
 ]
 Defenses = Annotated[
-    list[str] | None, Option("--defense", metavar="SPEC", help="A defence; repeat it for a chain, outermost first.")
+    list[str] | None,
+    Option("--defense", metavar="SPEC", help="A defence; repeat it for a chain, outermost first."),
 ]
 Split = Annotated[str | None, Option(help="train, val, test or all. [default: test]")]
 Limit = Annotated[int | None, Option(help="Draw this many clouds, evenly across classes.")]
@@ -38,7 +39,16 @@ Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1… [default: cuda 
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on the dask cluster with this scheduler.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")]
 
-_MODEL_OPTIONS = ("channels_first", "layout", "channels", "output", "select", "random", "passes", "random_start")
+_MODEL_OPTIONS = (
+    "channels_first",
+    "layout",
+    "channels",
+    "output",
+    "select",
+    "random",
+    "passes",
+    "random_start",
+)
 
 
 def _model_settings(text: str) -> dict[str, Any]:

@@ -8,7 +8,9 @@ from pointnudge.cli import options, terminal
 from pointnudge.errors import PointnudgeError
 
 Out = Annotated[Path, Option(help="The run folder. Running again in it resumes.")]
-Models = Annotated[list[str] | None, Option("--model", metavar="NAME=MODEL", help="Use MODEL where the experiment has NAME.")]
+Models = Annotated[
+    list[str] | None, Option("--model", metavar="NAME=MODEL", help="Use MODEL where the experiment has NAME.")
+]
 Schedule = Annotated[float, Option(help="The share of each attack's steps and rounds to run.")]
 DryRun = Annotated[bool, Option("--dry-run", help="List the work and estimate its time, without doing it.")]
 Seed = Annotated[int | None, Option(help="Decides every random draw. [default: the experiment's]")]
@@ -37,7 +39,13 @@ def _command(shipped: bool) -> Any:
         if any("=" not in each for each in models or ()):
             raise PointnudgeError("--model must be NAME=MODEL")
         changes: dict[str, Any] = {"data": data, "models": dict(each.split("=", 1) for each in models or ())}
-        changes |= {"split": split, "limit": limit, "points": cloud_points, "schedule": schedule, "seed": seed}
+        changes |= {
+            "split": split,
+            "limit": limit,
+            "points": cloud_points,
+            "schedule": schedule,
+            "seed": seed,
+        }
         changes |= {"device": device, "shipped": shipped}
         if dry_run:
             with terminal.working():
@@ -77,4 +85,7 @@ def _print_results(results: Any, out: Path, json: bool) -> None:
 
 run, reproduce = _command(shipped=False), _command(shipped=True)
 run.__name__, run.__doc__ = "run", "Run a grid of sources, attacks, budgets, defences and targets; resumable."
-reproduce.__name__, reproduce.__doc__ = "reproduce", "Run a table or figure of either paper, ours beside theirs."
+reproduce.__name__, reproduce.__doc__ = (
+    "reproduce",
+    "Run a table or figure of either paper, ours beside theirs.",
+)

@@ -18,7 +18,9 @@ def progress_bar(description: str, total: float) -> Iterator[progress.Advance]:
     from rich.markup import escape
     from rich.progress import Progress
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False, speed_estimate_period=600) as bar:
+    with Progress(
+        console=Console(stderr=True), transient=True, redirect_stdout=False, speed_estimate_period=600
+    ) as bar:
         task = bar.add_task(escape(description), total=total)
         with progress.shown_by(None):  # one bar at a time: work within it stays quiet
             yield lambda amount: bar.advance(task, amount)

@@ -32,7 +32,10 @@ def train(
 
     def report(epoch: training.Epoch) -> None:
         if sys.stderr.isatty():
-            print(f"epoch {epoch.number}: loss {epoch.loss:.4g}, held-out {epoch.measure} {epoch.score:.4g}", file=sys.stderr)
+            print(
+                f"epoch {epoch.number}: loss {epoch.loss:.4g}, held-out {epoch.measure} {epoch.score:.4g}",
+                file=sys.stderr,
+            )
 
     options.check_output(out, (".safetensors",), [start])
     changes: dict[str, Any] = {"epochs": epochs, "adversary": adversary, "seed": seed}
@@ -44,4 +47,6 @@ def train(
     if json:
         terminal.print_json({"out": str(out), "epochs": [asdict(epoch) for epoch in history]})
     else:
-        print(f"Saved {out} after {len(history)} epochs; the last had held-out {history[-1].measure} {history[-1].score:.4g}.")
+        print(
+            f"Saved {out} after {len(history)} epochs; the last had held-out {history[-1].measure} {history[-1].score:.4g}."
+        )

@@ -42,7 +42,13 @@ def _argument_names(model: Callable[..., Any]) -> list[str]:
 def _generator_states(device: torch.device) -> tuple[Any, ...]:
     on_device = torch.cuda.get_rng_state(device).numpy().tobytes() if device.type == "cuda" else None
     _, keys, position, *_ = np.random.get_state()
-    return torch.get_rng_state().numpy().tobytes(), on_device, np.asarray(keys).tobytes(), position, random.getstate()
+    return (
+        torch.get_rng_state().numpy().tobytes(),
+        on_device,
+        np.asarray(keys).tobytes(),
+        position,
+        random.getstate(),
+    )
 
 
 @contextmanager
@@ -163,7 +169,9 @@ class Caller:
     def _invoke(self, points: Tensor, layout: Layout) -> Any:
         # Always a copy: models often normalise their input in place.
         points = (points.mT if layout == "channels_first" else points).to(
-            self._floats[0].dtype if self._floats else points.dtype, copy=True, memory_format=torch.contiguous_format
+            self._floats[0].dtype if self._floats else points.dtype,
+            copy=True,
+            memory_format=torch.contiguous_format,
         )
         if layout in ("channels_last", "channels_first"):
             return self.model(points)

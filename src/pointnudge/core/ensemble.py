@@ -11,6 +11,7 @@ class _Mean(nn.Module):
     def __init__(self, members: tuple[Victim, ...]) -> None:
         super().__init__()
         self._members = members
+        self.is_tuned = all(member.is_tuned for member in members)
         self.contents = [member.fingerprint() for member in members]
 
     def forward(self, points: Tensor) -> Tensor:

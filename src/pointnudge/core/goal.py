@@ -42,9 +42,7 @@ class Goal:
             raise PointnudgeError(f"the model gives scores per {model}, but the data has a label per {data}")
         for name, values in (("label", self.labels), ("target", self.targets)):
             if values is not None and values.max() >= scores.shape[-1]:
-                raise PointnudgeError(
-                    f"{name} {int(values.max())} is beyond the model's {scores.shape[-1]} classes"
-                )
+                raise PointnudgeError(f"{name} {int(values.max())} is beyond the model's {scores.shape[-1]} classes")
 
     def met(self, predictions: Tensor) -> Tensor:
         if self.targets is not None:
@@ -63,15 +61,15 @@ class Goal:
         return lead if self.targets is None else -lead
 
     def margin(self, scores: Tensor, kappa: float | None = None) -> Tensor:
-        """The Carlini–Wagner loss per cloud: the lead, which stops falling at −kappa.
+        """The Carlini–Wagner loss per cloud: the lead, which stops falling at −kappa if that is given.
 
-        Without `kappa` a classifier's never stops. A segmenter's flattens smoothly, so that the effort
-        goes to the points that are still right.
+        A segmenter's is summed over the points. Each flattens smoothly once it is wrong, whatever `kappa`,
+        so that the effort goes to the points that are still right.
         """
         lead = self.lead(scores)
-        if kappa is not None:
-            return per_cloud((lead + kappa).clamp(min=0))
-        return per_cloud(torch.asinh(functional.softplus(lead))) if self.segments else lead
+        if self.segments:
+            return torch.asinh(functional.softplus(lead)).sum(1)
+        return lead if kappa is None else (lead + kappa).clamp(min=0)
 
     def cross_entropy(self, scores: Tensor) -> Tensor:
         """The loss to lower, per cloud: the target's cross-entropy, or minus the label's."""

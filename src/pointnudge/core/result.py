@@ -14,7 +14,6 @@ from pointnudge.core.clouds import Clouds, real
 from pointnudge.data import Dataset, write_ply
 from pointnudge.errors import PointnudgeError
 
-
 FORMAT_VERSION = 1
 DISTORTIONS = ("l2", "max_shift", "max_coordinate", "changed", "chamfer", "hausdorff")
 
@@ -100,7 +99,9 @@ class Result:
         for each in fields(cls):
             if (array := arrays.get(_KEYS.get(each.name, each.name))) is not None:
                 is_text = array.dtype.kind == "U"
-                values[each.name] = (tuple(array.tolist()) if array.ndim else str(array)) if is_text else torch.tensor(array)
+                values[each.name] = (
+                    (tuple(array.tolist()) if array.ndim else str(array)) if is_text else torch.tensor(array)
+                )
         return cls(**values)
 
     def save(self, path: str | Path) -> None:
@@ -119,4 +120,9 @@ class Result:
     def write_ply(self, path: str | Path, row: int = 0) -> None:
         """Write one changed cloud in its file's own coordinates, with each point's `shift` beside it."""
         frame = torch.eye(4) if self.frames is None else self.frames[row]
-        write_ply(path, self.pair(row)[1], frame=frame, extra={"shift": self.shifts(row) * float(frame[:3, 0].norm())})
+        write_ply(
+            path,
+            self.pair(row)[1],
+            frame=frame,
+            extra={"shift": self.shifts(row) * float(frame[:3, 0].norm())},
+        )

@@ -68,7 +68,10 @@ class Victim:
     ) -> None:
         if not callable(model):
             raise PointnudgeError(f"a model must be a torch.nn.Module or a function, not {type(model).__name__}")
-        for setting, value, known in (("layout", layout, get_args(Layout)), ("output", output, get_args(Output))):
+        for setting, value, known in (
+            ("layout", layout, get_args(Layout)),
+            ("output", output, get_args(Output)),
+        ):
             if value is not None and value not in known:
                 raise unknown(setting, value, known)
         if passes < 1:
@@ -107,6 +110,11 @@ class Victim:
     def random(self) -> bool:
         """Whether passes are known to differ. A module's own randomness shows at its first call."""
         return bool(self.caller.random) or any(defense.is_random for defense in self.defenses)
+
+    @property
+    def is_tuned(self) -> bool:
+        """Whether it runs on our networks, which can search in bfloat16."""
+        return isinstance(self.model, Network) or getattr(self.model, "is_tuned", False)
 
     @property
     def batch_points(self) -> int:

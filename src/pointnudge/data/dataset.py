@@ -109,7 +109,6 @@ class Dataset:
         table = torch.from_numpy(positions(self.classes, classes)).to(labels.device)
         if lacking := [self.classes[label] for label in labels[real].unique().tolist() if table[label] < 0]:
             raise PointnudgeError(
-                f"the data has classes that the model lacks: {listed(lacking)}; "
-                f"the model has {listed(classes)}"
+                f"the data has classes that the model lacks: {listed(lacking)}; the model has {listed(classes)}"
             )
         return torch.where(real, table[labels], 0)

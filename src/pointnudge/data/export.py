@@ -33,9 +33,7 @@ def write_ply(
     cloud = _array(points).astype(np.float64)
     matrix = np.eye(4) if frame is None else _array(frame)
     if cloud.ndim != 2 or cloud.shape[1] < 3 or matrix.shape != (4, 4):
-        raise PointnudgeError(
-            f"expected one (N, 3) cloud and a (4, 4) frame, got {cloud.shape} and {matrix.shape}"
-        )
+        raise PointnudgeError(f"expected one (N, 3) cloud and a (4, 4) frame, got {cloud.shape} and {matrix.shape}")
     linear = matrix[:3, :3].T
     columns = dict(zip("xyz", (cloud[:, :3] @ linear + matrix[:3, 3]).T, strict=True))
     if has_normals(cloud):

@@ -31,9 +31,7 @@ def check_count(count: int, what: str = "points", most: int = MAX_POINTS) -> Non
 def check_bytes(size: int, what: str, hint: str = "") -> None:
     """Refuse `what` if its size is past the limit."""
     if size > MAX_BYTES:
-        raise PointnudgeError(
-            f"{what} takes {size / 2**30:,.1f} GiB, over the limit of {MAX_BYTES // 2**30} GiB{hint}"
-        )
+        raise PointnudgeError(f"{what} takes {size / 2**30:,.1f} GiB, over the limit of {MAX_BYTES // 2**30} GiB{hint}")
 
 
 def check_batch(shape: tuple[int, ...]) -> None:

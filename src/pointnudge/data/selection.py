@@ -36,8 +36,7 @@ def of_classes(source: Source, classes: Sequence[str]) -> Source:
     if not targeted and kept[0].target is not None:
         source = source.noting("The stored targets were left out, as some are not among the chosen classes.")
     entries = [
-        replace(entry, label=numbers[entry.label], target=numbers[entry.target] if targeted else None)
-        for entry in kept
+        replace(entry, label=numbers[entry.label], target=numbers[entry.target] if targeted else None) for entry in kept
     ]
     names = tuple((source.classes or ())[place] for place in places)
     return replace(source, entries=entries, classes=names)

@@ -73,7 +73,10 @@ class Vote(Defense):
             sure = (best - second > _ROUNDING * (1 + best.abs()))[:, None]
             mine = _summed(_votes(scores) * sure, owners, len(points))
             theirs = mine + _summed((~sure).expand_as(scores).float(), owners, len(points))
-            label, classes = labels[some, None].to(mine.device), torch.arange(mine.shape[1], device=mine.device)
+            label, classes = (
+                labels[some, None].to(mine.device),
+                torch.arange(mine.shape[1], device=mine.device),
+            )
             lead = mine.gather(1, label) - theirs - (classes < label).float()
             rows.append(some)
             bounds.append((lead.scatter(1, label, torch.inf).amin(1) / 4).floor().clamp(min=-1).long())

@@ -60,7 +60,10 @@ class _Luggage(distributed.WorkerPlugin):
                 CARRIED[weights].write_bytes(content)
         if self.unpacked is None:
             study, steps = cloudpickle.loads(self.packed)
-            self.unpacked = replace(study, models={name: model.on(None) for name, model in study.models.items()}), steps
+            self.unpacked = (
+                replace(study, models={name: model.on(None) for name, model in study.models.items()}),
+                steps,
+            )
         return self.unpacked
 
 

@@ -9,9 +9,26 @@ from pointnudge.errors import PointnudgeError
 from pointnudge.experiments.results import Results
 
 # What describes a row but does not tell it from the others of its run.
-_INCIDENTAL = {"data", "settings", "access", "clouds", "best", "rates", "means", "per_cloud", "examples", "paper"}
+_INCIDENTAL = {
+    "data",
+    "settings",
+    "access",
+    "clouds",
+    "best",
+    "rates",
+    "means",
+    "per_cloud",
+    "examples",
+    "paper",
+}
 # Runs are compared to see one thing's effect. These may differ, the earlier ones first.
-_MAY_DIFFER = [(), ("source", "target"), ("defense", "knowledge"), ("attack",), ("budget", "points", "radius", "box", "l2")]
+_MAY_DIFFER = [
+    (),
+    ("source", "target"),
+    ("defense", "knowledge"),
+    ("attack",),
+    ("budget", "points", "radius", "box", "l2"),
+]
 
 
 def paired_p_value(first: np.ndarray, second: np.ndarray) -> float:
@@ -56,7 +73,11 @@ def compare(first: Results | str | Path, second: Results | str | Path) -> list[d
             records.append(
                 {name: " → ".join(dict.fromkeys(row[name] for row in rows)) for name in names}
                 | {"clouds": len(a), "first": a.mean(), "second": b.mean()}
-                | {"first_better": int((a > b).sum()), "second_better": int((b > a).sum()), "p": paired_p_value(a, b)}
+                | {
+                    "first_better": int((a > b).sum()),
+                    "second_better": int((b > a).sum()),
+                    "p": paired_p_value(a, b),
+                }
             )
     if not records:
         raise PointnudgeError("the two runs have no row and cloud in common")

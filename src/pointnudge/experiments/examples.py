@@ -43,7 +43,9 @@ def example(result: Result, row: int, was: Tensor, now: Tensor, seen: Tensor | N
         "up": result.up,
         "before": _drawn(before, gone, was if segments else None) | {"caption": captions[0]},
         "after": _drawn(after, marked, now if segments else None) | {"caption": captions[1]},
-        "legend": [[n, class_name(result.classes, n)] for n in torch.cat([was, now]).unique().tolist()] if segments else [],
+        "legend": [[n, class_name(result.classes, n)] for n in torch.cat([was, now]).unique().tolist()]
+        if segments
+        else [],
         "changed": int(result.changed[row]),
         "max_shift": float(result.max_shift[row]),
         "l2": float(result.l2[row]),

@@ -11,7 +11,7 @@ from pointnudge.core import Victim
 from pointnudge.data import Dataset
 from pointnudge.experiments.grids import Expansion
 from pointnudge.experiments.plan import Best, Paper
-from pointnudge.experiments.results import Results, collect
+from pointnudge.experiments.results import Results, chosen, collect
 from pointnudge.experiments.store import Store
 from pointnudge.experiments.study import SHARD, Craft, Study, shard_key
 
@@ -43,12 +43,12 @@ def _mark_best(results: Results, best: Best) -> None:
 
 
 def _add_published(results: Results, paper: Paper) -> None:
-    """In `values`, "*" matches any row, and "" is a figure that the paper does not give."""
+    """In `values`, a key may be a list or "*", and "" is a figure that the paper does not give."""
     for values in paper.values:
         keys, figures = values[: len(paper.keys)], values[len(paper.keys) :]
-        for row in results.rows:
-            if all(value in ("*", row.get(name)) for name, value in zip(paper.keys, keys, strict=True)):
-                row["paper"] = {name: value for name, value in zip(paper.measures, figures, strict=True) if value != ""}
+        where = {name: value for name, value in zip(paper.keys, keys, strict=True) if value != "*"}
+        for row in chosen(results.rows, where):
+            row["paper"] = {name: value for name, value in zip(paper.measures, figures, strict=True) if value != ""}
 
 
 def _seconds(call: Callable[[], object], clouds: int) -> float:
@@ -85,7 +85,10 @@ def estimate(study: Study, store: Store) -> list[dict[str, Any]]:
         what = "clean clouds" if craft.is_clean else f"{craft.attack} ({craft.budget}) on {craft.model}"
         what += ", targeted" * craft.targeted + "".join(f", through {each}" for each in craft.through)
         if isinstance(step, Craft):
-            what, each = f"make {what}", step.attack.passes() * cost(step.model, step.through, step.attack.access == "white-box")
+            what, each = (
+                f"make {what}",
+                step.attack.passes() * cost(step.model, step.through, step.attack.access == "white-box"),
+            )
         else:
             what = f"judge {what} with {' behind '.join(map(str, (step.model, *step.defenses[::-1])))}"
             each = 2 * cost(step.model, step.defenses, False)

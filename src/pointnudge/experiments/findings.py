@@ -60,7 +60,11 @@ def _weak_classes(results: Results, levels: list[str]) -> list[dict[str, Any]]:
             for level in levels[levels.index(first["level"]) :]:
                 entry["fallen"][level] += 1
     listed = [
-        entry | {"name": class_name(data["classes"], label), "into": [name for name, _ in entry["into"].most_common(2)]}
+        entry
+        | {
+            "name": class_name(data["classes"], label),
+            "into": [name for name, _ in entry["into"].most_common(2)],
+        }
         for label, entry in classes.items()
         if entry["into"]
     ]

@@ -71,7 +71,11 @@ class Expansion:
         entry = Model(path=entry) if isinstance(entry, str) else entry
         weights = None if entry.weights is None else self._file(entry.weights)
         model = load_model(
-            self._file(entry.path), weights=weights, device=self.device, random_start=entry.random_start, **entry.settings
+            self._file(entry.path),
+            weights=weights,
+            device=self.device,
+            random_start=entry.random_start,
+            **entry.settings,
         )
         return (model.restricted(classes) if classes and model.classes else model).judged_over(self.plan.passes)
 

@@ -60,12 +60,19 @@ def _alternatives(sample: Dataset) -> Iterator[tuple[str, Tensor]]:
     turns = {
         "the data's up axis is z and the model's is y (set --up z)": (x, z, -y),
         "the data's up axis is x and the model's is y (set --up x)": (-y, x, z),
-        "the data's up axis is y and the model's is z (turn it, or say --up y for files that were taken as z up)": (x, -z, y),
+        "the data's up axis is y and the model's is z (turn it, or say --up y for files that were taken as z up)": (
+            x,
+            -z,
+            y,
+        ),
     }
     for cause, axes in turns.items():
         yield cause, torch.cat([torch.stack(axes, 2), rest], 2)
     unit = (xyz - xyz.mean(1, keepdim=True)) / radii(xyz)[:, None, None]
-    yield "the data's scale or position is not the model's (centre it in the unit sphere)", torch.cat([unit, rest], 2)
+    yield (
+        "the data's scale or position is not the model's (centre it in the unit sphere)",
+        torch.cat([unit, rest], 2),
+    )
 
 
 def check_accuracy(victim: Victim, sample: Dataset) -> None:
@@ -74,7 +81,9 @@ def check_accuracy(victim: Victim, sample: Dataset) -> None:
     assert labels is not None
     verdict = victim.verdict(Clouds(sample.points, sample.lengths), 0)
     Goal(labels).check(verdict.scores)
-    mask = real(Clouds(sample.points, sample.lengths)) if labels.ndim == 2 else torch.ones(len(labels), dtype=torch.bool)
+    mask = (
+        real(Clouds(sample.points, sample.lengths)) if labels.ndim == 2 else torch.ones(len(labels), dtype=torch.bool)
+    )
     classes = verdict.scores.shape[-1]
 
     def skill(right: Tensor) -> float:
@@ -85,9 +94,7 @@ def check_accuracy(victim: Victim, sample: Dataset) -> None:
     constant = len(verdict.predictions[mask].unique()) == 1 < len(labels[mask].unique()) and len(labels) >= 8
     if found >= 0.5 and not constant:
         return
-    causes = {
-        cause: skill(victim.predict(points, sample.lengths) == labels) for cause, points in _alternatives(sample)
-    }
+    causes = {cause: skill(victim.predict(points, sample.lengths) == labels) for cause, points in _alternatives(sample)}
     if mask.sum() >= 3 * len(labels[mask].unique()):  # with fewer, any predictions fit some order
         from scipy.optimize import linear_sum_assignment
 

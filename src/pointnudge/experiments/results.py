@@ -2,6 +2,7 @@
 
 import json
 import platform
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -15,6 +16,8 @@ from pointnudge.experiments.store import Store
 from pointnudge.experiments.study import Study
 from pointnudge.experiments.summary import summarise
 from pointnudge.files import write_text
+
+Record = dict[str, Any]
 
 FORMAT_VERSION = 1
 _NESTED = ("rates", "means", "per_cloud", "examples", "paper")
@@ -73,6 +76,15 @@ class Results:
         if results is None:
             raise PointnudgeError(f"{path}: written by a later pointnudge; upgrade to read it")
         return results
+
+
+def chosen(records: Iterable[Record], where: Record) -> list[Record]:
+    """The records whose columns have the values in `where`, or one of them where that is a list."""
+
+    def fits(value: Any, wanted: Any) -> bool:
+        return value in wanted if isinstance(wanted, list) else value == wanted
+
+    return [record for record in records if all(fits(record.get(key), each) for key, each in where.items())]
 
 
 def collect(title: str, studies: list[Study], store: Store, scheduler: str | None) -> Results:

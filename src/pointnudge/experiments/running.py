@@ -44,7 +44,12 @@ def _jobs(study: Study, store: Store, shards: Shards, advance: progress.Advance)
             advance(len(shard) * (sum(map(_effort, group)) - sum(map(_effort, missing))))
             wanted = {study.key(craft) for step in missing for craft in needs(step)}
             if missing:
-                yield Job(key, shard, missing, {each: store.read(key, each) for each in wanted if store.has(key, each)})
+                yield Job(
+                    key,
+                    shard,
+                    missing,
+                    {each: store.read(key, each) for each in wanted if store.has(key, each)},
+                )
 
 
 def _in_process(study: Study, jobs: Iterable[Job]) -> Iterator[tuple[Job, str, Arrays]]:

@@ -109,12 +109,16 @@ class Study:
     def key(self, step: Step) -> str:
         """A hash of all that a step's outcome depends on, but for the clouds."""
         if step not in self._keys:
-            own: list[Any] = [[each.fingerprint() for each in step.defenses]] if isinstance(step, Verdicts) else [
-                [each.fingerprint() for each in (step.attack, *step.through)],
-                step.budget.limits(),
-                step.targeted,
-                len(step.after),
-            ]
+            own: list[Any] = (
+                [[each.fingerprint() for each in step.defenses]]
+                if isinstance(step, Verdicts)
+                else [
+                    [each.fingerprint() for each in (step.attack, *step.through)],
+                    step.budget.limits(),
+                    step.targeted,
+                    len(step.after),
+                ]
+            )
             earlier = [self.key(each) for each in needs(step)]
             self._keys[step] = fingerprint(__version__, self.seed, self.model_hashes[step.model], earlier, *own)
         return self._keys[step]

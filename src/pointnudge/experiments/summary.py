@@ -83,7 +83,9 @@ class _RowTotals:
         values, craft = {name: np.array(each) for name, each in self.values.items()}, self.row.verdicts.craft
         names = [name.removesuffix(".count") for name in values if name.endswith(".count")]
         segments = self.overlap is not None
-        pairs = {name: tuple(torch.from_numpy(values[f"{name}.{part}"]) for part in ("count", "total")) for name in names}
+        pairs = {
+            name: tuple(torch.from_numpy(values[f"{name}.{part}"]) for part in ("count", "total")) for name in names
+        }
         means = {name: float(values[name].mean()) for name in (*DISTORTIONS, "queries", "gradients", "loss")}
         right = values["queries"][values["clean_accuracy.count"] > 0]
         means["median_queries"] = float(np.median(right)) if len(right) else np.nan
@@ -95,10 +97,7 @@ class _RowTotals:
             "settings": "none" if craft.is_clean else str(craft.attack),
             "access": _access(self.row),
             "clouds": len(values["l2"]),
-            "rates": {
-                name: asdict(rate(name, (count, total), segments))
-                for name, (count, total) in pairs.items()
-            },
+            "rates": {name: asdict(rate(name, (count, total), segments)) for name, (count, total) in pairs.items()},
             "means": {name: value if np.isfinite(value) else None for name, value in means.items()},
             "per_cloud": {
                 "right": self.values["accuracy.count"],

@@ -8,13 +8,13 @@ from pydantic import TypeAdapter, ValidationError
 from pointnudge.errors import PointnudgeError, unknown
 from pointnudge.networks.autoencoder import AutoEncoder
 from pointnudge.networks.base import Network
+from pointnudge.networks.convonet import ConvONet
 from pointnudge.networks.dgcnn import DGCNN, DGCNNSegmenter
+from pointnudge.networks.onet import ONet
 from pointnudge.networks.pointconv import PointConv
 from pointnudge.networks.pointnet import PointNet, PointNetSegmenter, PointNetVoter
-from pointnudge.networks.punet import PUNet
-from pointnudge.networks.onet import ONet
-from pointnudge.networks.convonet import ConvONet
 from pointnudge.networks.pointnet2 import PointNet2, PointNet2Segmenter
+from pointnudge.networks.punet import PUNet
 
 _CLASSES: list[type[Network]] = [
     PointNet,

@@ -72,7 +72,11 @@ def weights_path(source: str | Path) -> Path:
     """The file behind a shipped name or a path."""
     if source in CARRIED:
         return CARRIED[source]
-    if isinstance(source, str) and not Path(source).suffix and (source in shipped_names() or not Path(source).is_file()):
+    if (
+        isinstance(source, str)
+        and not Path(source).suffix
+        and (source in shipped_names() or not Path(source).is_file())
+    ):
         return shipped_path(source)
     if not Path(source).expanduser().is_file():
         raise PointnudgeError(f"{source}: no such file")

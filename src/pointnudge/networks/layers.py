@@ -128,7 +128,8 @@ class MLP(nn.Module):
         """The layers on [whole (B, W), local (B, N, C)] at each point, multiplying `whole` once per cloud."""
         flat, split = local.flatten(0, 1), whole.shape[1]
         first, *rest = self.fold(
-            len(flat), lambda index: torch.cat([whole[index // local.shape[1]], flat.index_select(0, index)], 1)
+            len(flat),
+            lambda index: torch.cat([whole[index // local.shape[1]], flat.index_select(0, index)], 1),
         )
         each = ops.linear(local, Layer(first.weight[:, split:], first.bias, 1.0))
         shared = (whole @ first.weight[:, :split].T).to(each.dtype)

@@ -63,7 +63,16 @@ def _pointnet(weights: Weights) -> Match:
 def _pointnet2(weights: Weights) -> Match:
     channels = _shape(weights, "sa1.mlp_convs.0")[1]
     if "fp1.mlp_convs.0.weight" in weights:
-        levels = [("sa1", 3), ("sa2", 3), ("sa3", 3), ("sa4", 3), ("fp4", 2), ("fp3", 2), ("fp2", 2), ("fp1", 3)]
+        levels = [
+            ("sa1", 3),
+            ("sa2", 3),
+            ("sa3", 3),
+            ("sa4", 3),
+            ("fp4", 2),
+            ("fp3", 2),
+            ("fp2", 2),
+            ("fp1", 3),
+        ]
         sources = [source for level in levels for source in _mlp(*level)]
         network = PointNet2Segmenter(_shape(weights, "conv2")[0], channels - 3)
         return network, [*sources, ("conv1", "bn1"), ("conv2", None)]

@@ -30,7 +30,9 @@ class ONet(OccupancyNetwork):
         self.exit = linear(width, 1)
 
     def encode(self, points: Tensor) -> Tensor:
-        return self.condition(self.norm(self.encoder.max(_waves(points)))).view(len(points), len(self.blocks) + 1, 2, 1, -1)
+        return self.condition(self.norm(self.encoder.max(_waves(points)))).view(
+            len(points), len(self.blocks) + 1, 2, 1, -1
+        )
 
     def decode(self, code: Tensor, positions: Tensor) -> Tensor:
         x = self.entry(_waves(positions)).to(code.dtype)

@@ -110,9 +110,7 @@ def edge_rows(point_term: Tensor, centre_term: Tensor, index: Tensor, slope: flo
     return linear(activate(gather(point_term, index) + centre_term[:, :, None], slope), then)
 
 
-def edge_max(
-    point_term: Tensor, centre_term: Tensor, index: Tensor, slope: float, layers: Sequence[Layer]
-) -> Tensor:
+def edge_max(point_term: Tensor, centre_term: Tensor, index: Tensor, slope: float, layers: Sequence[Layer]) -> Tensor:
     """A split layer as in `edge_rows`, one or more further `layers`, and the maximum over K: (B, S, out)."""
     rows = activate(gather(point_term, index) + centre_term[:, :, None], slope)
     for layer in layers[:-1]:

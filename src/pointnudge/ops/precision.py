@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -13,6 +14,7 @@ _NARROWEST = 32
 _low: ContextVar[bool] = ContextVar("low", default=False)
 
 
+@cache
 def has_bfloat16(device: torch.device) -> bool:
     """Whether `device` multiplies bfloat16 natively, and so faster than float32."""
     if device.type == "cuda":

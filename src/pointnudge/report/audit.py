@@ -33,7 +33,10 @@ def headline(results: Results) -> str:
 def accuracy_table(results: Results) -> Table:
     assert results.audit is not None
     levels = results.audit["levels"]
-    table = Table("Accuracy under attack, with 95% intervals", ["Threat", *(f"{each['name']} budget" for each in levels)])
+    table = Table(
+        "Accuracy under attack, with 95% intervals",
+        ["Threat", *(f"{each['name']} budget" for each in levels)],
+    )
     for kind, title in KINDS.items():
         rows = [row | {"name": threat_name(row)} for row in results.rows if row["kind"] == kind]
         threats = grouped(rows, ["name"])
@@ -63,14 +66,10 @@ def advice(results: Results) -> list[str]:
     sentences = [*results.audit["warnings"]]
     sentences += [f"The {threat} threat was not run: {why}." for threat, why in results.audit["not_run"].items()]
     clean = results.audit["clean_accuracy"]["value"]
-    harmful = {
-        row["kind"]: row for row in reversed(results.rows) if row["rates"]["accuracy"]["value"] < 0.75 * clean
-    }
+    harmful = {row["kind"]: row for row in reversed(results.rows) if row["rates"]["accuracy"]["value"] < 0.75 * clean}
     if (row := harmful.get("few")) and row["defense"] == "none" and not results.audit["levels"][0]["certified"]:
         voting = ", or a voting model, which `pointnudge certify` can prove" if row["per_cloud"]["prediction"] else ""
-        sentences.append(
-            f"Moving {_budget(row)} costs over a quarter of the accuracy. Try `--defense sor`{voting}."
-        )
+        sentences.append(f"Moving {_budget(row)} costs over a quarter of the accuracy. Try `--defense sor`{voting}.")
     if row := harmful.get("all"):
         sentences.append(
             f"Moving every point {_budget(row)} costs over a quarter of the accuracy. "

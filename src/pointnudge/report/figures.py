@@ -11,9 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, PercentFormatter
 
-from pointnudge.experiments.results import Results
+from pointnudge.experiments.results import Record, Results, chosen
 from pointnudge.report.audit import KINDS, threat_name
-from pointnudge.report.tables import Record, chosen, grouped, heading, label, text
+from pointnudge.report.tables import grouped, heading, label, text
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 _COLOURS = ("#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933", "#882255")
@@ -99,7 +99,9 @@ def planned_figure(results: Results, spec: Record) -> Figure:
     for number, (key, members, measure) in enumerate(panels):
         axes = figure.add_subplot(down, across, number + 1)
         for name, line in grouped(members, spec["series"]).items():
-            x = [each if isinstance(each := record[spec["x"]], int | float) else label(results, each) for record in line]
+            x = [
+                each if isinstance(each := record[spec["x"]], int | float) else label(results, each) for record in line
+            ]
             _line(axes, x, line, measure, _named(results, spec["series"], name), series.index(name))
         if spec["log"]:
             _log_x(axes, sorted({record[spec["x"]] for record in members}))
@@ -108,7 +110,9 @@ def planned_figure(results: Results, spec: Record) -> Figure:
         across_name = results.presentation["labels"].get(spec["x"], heading(spec["x"]))
         axes.set(title=_named(results, spec["panels"], key), xlabel=across_name, ylabel=heading(measure))
     if spec["series"]:
-        handles = {name: handle for axes in figure.axes for handle, name in zip(*axes.get_legend_handles_labels(), strict=True)}
+        handles = {
+            name: handle for axes in figure.axes for handle, name in zip(*axes.get_legend_handles_labels(), strict=True)
+        }
         figure.legend(handles.values(), handles, loc="outside lower center", ncols=min(len(handles), 2 * across))
     return figure
 
@@ -125,21 +129,41 @@ def _clouds(results: Results, spec: Record) -> Figure:
     """Clouds in rows, and the clean one and each attack in columns. Clouds that every column shows come first."""
     rows = chosen(results.rows, spec["where"])
     shown = [{example["name"]: example for example in row["examples"]} for row in rows]
-    names = sorted(dict.fromkeys(name for each in shown for name in each), key=lambda n: -sum(n in each for each in shown))[:4]
+    names = sorted(
+        dict.fromkeys(name for each in shown for name in each),
+        key=lambda n: -sum(n in each for each in shown),
+    )[:4]
     figure = Figure(figsize=(2.0 * (len(rows) + 1), 2.1 * max(len(names), 1)), layout="constrained")
     if not names:
         figure.text(0.5, 0.5, "No attack fooled the model.", ha="center")
     for line, name in enumerate(names):
         first = next(each[name] for each in shown if name in each)
-        sides = [first["before"] | {"changed": []}, *(each[name]["after"] if name in each else None for each in shown)]
-        titles = ["clean", *(_named(results, spec["series"], tuple(row.get(n) for n in spec["series"])) for row in rows)]
+        sides = [
+            first["before"] | {"changed": []},
+            *(each[name]["after"] if name in each else None for each in shown),
+        ]
+        titles = [
+            "clean",
+            *(_named(results, spec["series"], tuple(row.get(n) for n in spec["series"])) for row in rows),
+        ]
         views = [None if side is None else _from_above(np.array(side["xyz"]), first["up"]) for side in sides]
         extent = 1.05 * max(np.abs(view).max() for view in views if view is not None)
         for column, (side, view, title) in enumerate(zip(sides, views, titles, strict=True)):
             axes = figure.add_subplot(len(names), len(sides), line * len(sides) + column + 1)
-            axes.set(xlim=(-extent, extent), ylim=(-extent, extent), aspect="equal", title=title if line == 0 else "")
+            axes.set(
+                xlim=(-extent, extent),
+                ylim=(-extent, extent),
+                aspect="equal",
+                title=title if line == 0 else "",
+            )
             axes.set_axis_off()
-            axes.text(0.5, 0, "not fooled" if side is None else side["caption"], ha="center", transform=axes.transAxes)
+            axes.text(
+                0.5,
+                0,
+                "not fooled" if side is None else side["caption"],
+                ha="center",
+                transform=axes.transAxes,
+            )
             if side is not None and view is not None:
                 axes.scatter(*view, s=0.8, color="#0072B2", linewidths=0)
                 if len(side["changed"]) < view.shape[1] / 2:

@@ -36,7 +36,9 @@ def _published(figure: Figure, path: Path) -> str:
 
 def write_report(results: Results, folder: Path) -> None:
     """Write `report.html`, and each of its figures as a PDF."""
-    drawn = [(spec["caption"], figures.planned_figure(results, spec)) for spec in results.presentation.get("charts", [])]
+    drawn = [
+        (spec["caption"], figures.planned_figure(results, spec)) for spec in results.presentation.get("charts", [])
+    ]
     context: dict[str, Any] = {"tables": tables.planned_tables(results)}
     if results.audit is not None:
         drawn = [("Accuracy against budget. Bands are 95% intervals.", figures.audit_figure(results))]

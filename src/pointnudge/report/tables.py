@@ -4,9 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pointnudge.experiments.results import Results
-
-Record = dict[str, Any]
+from pointnudge.experiments.results import Record, Results, chosen
 
 HEADINGS = {
     "accuracy": "Accuracy",
@@ -32,7 +30,17 @@ _MEASURES = (
     "l2", "max_shift", "changed", "chamfer", "hausdorff", "queries",
 )  # fmt: skip
 _BRIEF = ("accuracy", "t_rans", "noise_t_rans", "target_hit", "miou", "l2")
-_NOT_DESCRIBING = {"rates", "means", "per_cloud", "examples", "paper", "best", "kind", "knowledge", "settings"}
+_NOT_DESCRIBING = {
+    "rates",
+    "means",
+    "per_cloud",
+    "examples",
+    "paper",
+    "best",
+    "kind",
+    "knowledge",
+    "settings",
+}
 _IN_BUDGET = {"points", "radius", "box", "l2"}
 
 
@@ -58,8 +66,12 @@ def heading(name: str) -> str:
 
 
 def text(value: Any) -> str:
-    return "–" if value is None else f"{value:.3g}" if isinstance(value, float) and value < 1000 else (
-        f"{value:,.0f}" if isinstance(value, float) else str(value)
+    return (
+        "–"
+        if value is None
+        else f"{value:.3g}"
+        if isinstance(value, float) and value < 1000
+        else (f"{value:,.0f}" if isinstance(value, float) else str(value))
     )
 
 
@@ -80,13 +92,6 @@ def measure_cell(record: Record, name: str, *, heat: bool = False) -> Cell:
     if heat and record.get(f"noise_{name}") is not None and record["attack"] != "none":
         details += (f"noise {100 * record[f'noise_{name}']:.0f}",)
     return Cell(cell.text, details, record[name] if heat else None)
-
-
-def chosen(records: Iterable[Record], where: Record) -> list[Record]:
-    def fits(value: Any, wanted: Any) -> bool:
-        return value in wanted if isinstance(wanted, list) else value == wanted
-
-    return [record for record in records if all(fits(record.get(key), each) for key, each in where.items())]
 
 
 def grouped(records: Iterable[Record], names: Sequence[str]) -> dict[tuple, list[Record]]:
@@ -135,9 +140,16 @@ def every_row(results: Results, *, brief: bool = False) -> Table:
     table = Table("Every row", [*map(heading, names), *map(heading, measures), "Counted"])
     for row, record in zip(results.rows, records, strict=True):
         rates = row["rates"]
-        counted = Cell(f"{rates['accuracy']['total']:,} {rates['accuracy']['of']}", (f"T_rans: {rates['t_rans']['total']:,}",))
+        counted = Cell(
+            f"{rates['accuracy']['total']:,} {rates['accuracy']['of']}",
+            (f"T_rans: {rates['t_rans']['total']:,}",),
+        )
         table.rows.append(
-            [*(Cell(label(results, record.get(name))) for name in names), *(measure_cell(record, name) for name in measures), counted]
+            [
+                *(Cell(label(results, record.get(name))) for name in names),
+                *(measure_cell(record, name) for name in measures),
+                counted,
+            ]
         )
     return table
 

@@ -71,7 +71,9 @@ class Classification(Task):
         points, labels = self.examples(rows, network.channels, resolution)
         if self.recipe.adversary is not None:
             points = self._half_attacked(network, points, labels, self.recipe.adversary)
-        loss = functional.cross_entropy(network(points).flatten(0, -2), labels.flatten(), label_smoothing=self.smoothing)
+        loss = functional.cross_entropy(
+            network(points).flatten(0, -2), labels.flatten(), label_smoothing=self.smoothing
+        )
         for module in network.modules():
             if isinstance(module, TNet) and module.penalty is not None:
                 loss = loss + 0.001 * module.penalty

@@ -31,9 +31,7 @@ def numbered(path: Path) -> Iterator[Line]:
     with path.open(encoding="utf-8-sig", errors="replace") as stream:
         for number, text in enumerate(iter(partial(stream.readline, limits.MAX_LINE + 2), ""), 1):
             if "\0" in text:
-                raise PointnudgeError(
-                    f"line {number}: is not text; if it was saved as UTF-16, save it as UTF-8"
-                )
+                raise PointnudgeError(f"line {number}: is not text; if it was saved as UTF-16, save it as UTF-8")
             if len(text) > limits.MAX_LINE + 1:
                 raise PointnudgeError(f"line {number}: is over the limit of {limits.MAX_LINE:,} characters")
             if text.strip(FILLER):
@@ -102,9 +100,7 @@ class Table:
     def _values(self, chunk: list[Line]) -> np.ndarray:
         # Declaring the unused columns too makes NumPy refuse a row of another width.
         kinds = [(str(index), "f8" if index in self.columns else "U1") for index in range(self.width)]
-        load = partial(
-            np.loadtxt, dtype=kinds, delimiter=self.separator, quotechar='"', comments=None, ndmin=1
-        )
+        load = partial(np.loadtxt, dtype=kinds, delimiter=self.separator, quotechar='"', comments=None, ndmin=1)
         slow = dict.fromkeys(self.columns, partial(number, mark=self.mark))
         for converters in (None, slow) if self.mark == "." else (slow,):
             try:
@@ -125,9 +121,7 @@ class Table:
             try:
                 number(fields[index], self.mark)
             except ValueError:
-                return refusal(
-                    line, f"{fields[index][:20]!r} is not a number with {self.mark!r} as decimal mark"
-                )
+                return refusal(line, f"{fields[index][:20]!r} is not a number with {self.mark!r} as decimal mark")
         return None
 
 

@@ -67,9 +67,7 @@ def read_obj(path: Path) -> Shape:
                 highest = max(highest, (max(corners), line))
                 faces.extend(fan(corners))
         except (ValueError, OverflowError):
-            raise refusal(
-                line, "expected x, y and z" if kind == "v" else "expected three or more corners"
-            ) from None
+            raise refusal(line, "expected x, y and z" if kind == "v" else "expected three or more corners") from None
         limits.check_count(max(len(points), len(faces)) // 3, "vertices or faces")
     if faces and highest[0] >= len(points) // 3:
         raise refusal(highest[1], f"a corner is not among the {len(points) // 3:,} vertices")

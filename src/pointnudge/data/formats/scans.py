@@ -39,9 +39,7 @@ def read_pcd(path: Path) -> Shape:
     limits.check_count(meta.points)
     limits.check_count(sum(meta.count), "values per point", limits.MAX_LINE)
     if meta.points != meta.width * meta.height:
-        raise PointnudgeError(
-            f"declares {meta.points:,} points, but {meta.width:,} by {meta.height:,} of them"
-        )
+        raise PointnudgeError(f"declares {meta.points:,} points, but {meta.width:,} by {meta.height:,} of them")
     layout = meta.build_dtype()
     names = list(layout.names or ())
     packed = next((name for name in ("rgb", "rgba") if name in names), None)
@@ -88,13 +86,10 @@ def _pcd_records(path: Path, meta: "MetaData", size: int) -> np.ndarray:
 
 def _unpacked(colour: np.ndarray) -> dict[str, np.ndarray]:
     """PCD packs a colour's bytes into one integer, or into the bits of one float."""
-    whole = (
-        colour.dtype != np.float32 and ((colour >= 0) & (colour < 2**32) & (colour == colour.round())).all()
-    )
+    whole = colour.dtype != np.float32 and ((colour >= 0) & (colour < 2**32) & (colour == colour.round())).all()
     bits = colour.astype(np.uint32) if whole else colour.astype(np.float32).view(np.uint32)
     return {
-        name: (bits >> shift & 255).astype(np.float32) / 255
-        for name, shift in zip(COLOURS, (16, 8, 0), strict=True)
+        name: (bits >> shift & 255).astype(np.float32) / 255 for name, shift in zip(COLOURS, (16, 8, 0), strict=True)
     }
 
 

@@ -48,9 +48,7 @@ def read_text(path: Path) -> Shape:
     table, header, normals = _layout(head, sample)
     points = table.read(chain(sample, rows))
     if header is None and _is_counter(points):
-        raise refusal(
-            sample[0], "the first column looks like row numbers; add a header that names x, y and z"
-        )
+        raise refusal(sample[0], "the first column looks like row numbers; add a header that names x, y and z")
     titles = [line for line in uncommented(head) if line != header and not line[1].strip().isdecimal()]
     notes = [f"{path.name}: took line {at} for a title: {text.strip()[:40]!r}." for at, text in titles[:3]]
     if table.mark == ",":
@@ -176,7 +174,5 @@ def _split_decimals(sample: list[Line]) -> bool:
 def _is_counter(points: np.ndarray) -> bool:
     first = points[:, 0]
     return (
-        points.shape[1] > 3
-        and len(first) > 3
-        and bool((first // 1 == first).all() and (first[1:] > first[:-1]).all())
+        points.shape[1] > 3 and len(first) > 3 and bool((first // 1 == first).all() and (first[1:] > first[:-1]).all())
     )

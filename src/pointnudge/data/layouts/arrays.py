@@ -164,9 +164,7 @@ def _source(arrays: Arrays, key: str, request: Request, classes: tuple[str, ...]
     elif classes is None and (listing := path.with_name("shape_names.txt")).is_file():
         classes = read_list(listing)
     labels = find("test_label" if key == "ori_pc" else f"{prefix}label", *LABEL_KEYS)
-    per_point = (
-        labels if labels and size > 1 and _squeezed(labels.shape) == _squeezed((count, size)) else None
-    )
+    per_point = labels if labels and size > 1 and _squeezed(labels.shape) == _squeezed((count, size)) else None
     own = None if per_point else per_cloud(labels)
     if own is not None and own.dtype.kind in "OSU":
         named, own = np.unique(_text(own), return_inverse=True)
@@ -191,18 +189,11 @@ def _source(arrays: Arrays, key: str, request: Request, classes: tuple[str, ...]
     stem = f"{path.stem}/{prefix.rstrip('_')}" if "train_pc" in arrays else path.stem
     columns = zip(
         [f"{stem}[{row}]" for row in range(count)] if names is None else _text(names).tolist(),
-        *(
-            [None] * count if each is None else check_labels(each, classes).tolist()
-            for each in (own, targets)
-        ),
+        *([None] * count if each is None else check_labels(each, classes).tolist() for each in (own, targets)),
         strict=True,
     )
     entries = [Entry(name, reader, row, label, target) for row, (name, label, target) in enumerate(columns)]
-    notes = (
-        ()
-        if stated or request.up
-        else (f"Took {up} as the up axis of the stored clouds; --up overrides that.",)
-    )
+    notes = () if stated or request.up else (f"Took {up} as the up axis of the stored clouds; --up overrides that.",)
     return Source(entries, classes, up, notes)
 
 

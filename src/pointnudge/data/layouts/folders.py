@@ -80,13 +80,10 @@ def open_tree(folder: Path, request: Request) -> Source:
             source = open_file(path, replace(request, split="all"))
             name = path.relative_to(folder).as_posix()
             entries = [
-                replace(each, name=name if len(source) == 1 else f"{name}[{each.row}]")
-                for each in source.entries
+                replace(each, name=name if len(source) == 1 else f"{name}[{each.row}]") for each in source.entries
             ]
             if classes:
-                entries = [
-                    replace(each, label=classes.index(folders[depth]), target=None) for each in entries
-                ]
+                entries = [replace(each, label=classes.index(folders[depth]), target=None) for each in entries]
             sources.append(replace(source, entries=entries, classes=classes or source.classes))
     return joined(sources, folder).noting(*notes)
 

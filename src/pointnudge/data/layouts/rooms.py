@@ -30,9 +30,7 @@ def find_rooms(path: Path) -> dict[str, Path]:
     if (path / "Annotations").is_dir() and any((path / "Annotations").glob("*_*.txt")):
         area, room = path.resolve().parts[-2:]
         return {f"{area}_{room}" if _AREA.fullmatch(area) else room: path}
-    inner = [
-        each for each in children(path) if _AREA.fullmatch(path.resolve().name) or _AREA.match(each.name)
-    ]
+    inner = [each for each in children(path) if _AREA.fullmatch(path.resolve().name) or _AREA.match(each.name)]
     return {name: room for each in inner for name, room in find_rooms(each).items()}
 
 
@@ -82,9 +80,7 @@ def _cut(blocks: Blocks) -> tuple[np.ndarray, list[np.ndarray]]:
         else:
             room = contents(path)["points"].whole().astype(np.float64)
         if room.ndim != 2 or room.shape[1] != 7 or not np.isfinite(room).all():
-            raise PointnudgeError(
-                "expected rows of seven finite numbers: x, y, z, red, green, blue and label"
-            )
+            raise PointnudgeError("expected rows of seven finite numbers: x, y, z, red, green, blue and label")
         check_labels(room[:, 6], S3DIS)
         across, along = np.floor(room[:, :2] - room[:, :2].min(axis=0)).T
         cells = across * (along.max() + 1) + along

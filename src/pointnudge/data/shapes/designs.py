@@ -27,9 +27,7 @@ def _curve(heights: list[float], radii: list[float]) -> np.ndarray:
     """A profile through these (height, radius) knots, with its corners rounded off."""
     profile = np.column_stack([radii, heights])
     for _ in range(2):
-        cuts = np.stack(
-            [0.75 * profile[:-1] + 0.25 * profile[1:], 0.25 * profile[:-1] + 0.75 * profile[1:]], 1
-        )
+        cuts = np.stack([0.75 * profile[:-1] + 0.25 * profile[1:], 0.25 * profile[:-1] + 0.75 * profile[1:]], 1)
         profile = np.concatenate([profile[:1], cuts.reshape(-1, 2), profile[-1:]])
     return profile
 

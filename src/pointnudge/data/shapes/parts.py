@@ -160,9 +160,7 @@ class Lathe(Part):
         height = self.outline[edge, 1] + share * (start + end) / (start + radius) * self._edges[edge, 1]
         angle, (out, up) = rng.uniform(0, 2 * np.pi, count), self._outward(edge).T
         cos, sin = np.cos(angle), np.sin(angle)
-        return np.column_stack([radius * cos, height, radius * sin]), np.column_stack(
-            [out * cos, up, out * sin]
-        )
+        return np.column_stack([radius * cos, height, radius * sin]), np.column_stack([out * cos, up, out * sin])
 
 
 def prism(outline: Outline, depth: float) -> Prism:

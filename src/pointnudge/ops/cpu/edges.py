@@ -147,9 +147,7 @@ def edge_rows(point_term: Tensor, centre_term: Tensor, index: Tensor, slope: flo
     return linear(rows, then).view(*index.shape, -1)
 
 
-def edge_max(
-    point_term: Tensor, centre_term: Tensor, index: Tensor, slope: float, layers: Sequence[Layer]
-) -> Tensor:
+def edge_max(point_term: Tensor, centre_term: Tensor, index: Tensor, slope: float, layers: Sequence[Layer]) -> Tensor:
     step = in_tiles(len(index), index[0].numel() * point_term.shape[2])
     pooled = []
     for points, centres, groups in zip(

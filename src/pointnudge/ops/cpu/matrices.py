@@ -13,13 +13,14 @@ from pointnudge.ops.precision import product_dtype
 
 # On x86 `torch.mm` uses MKL, which runs at half of oneDNN's rate on AMD processors.
 _ONEDNN = torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64")
-_FEWEST_ROWS = 4
 
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None, slope: float = 1.0) -> Tensor:
     """activate(x·weightᵀ + bias) for a matrix `x`, outside autograd."""
-    if not _ONEDNN or len(x) < _FEWEST_ROWS or (x.dtype == torch.bfloat16 and not _bfloat16_in_onednn()):
+    if not _ONEDNN or (x.dtype == torch.bfloat16 and not _bfloat16_in_onednn()):
         return activate(functional.linear(x, weight, bias), slope)
+    if len(x) == 1:  # a lone row would be summed in another order, and its cloud would depend on its batch
+        return product(x.repeat(2, 1), weight, bias, slope)[:1]
     if not weight.T.is_contiguous():  # given a slice of a matrix, oneDNN falls back to a scalar loop
         weight = weight.contiguous()
     name, settings = ("none", []) if slope == 1 else ("leaky_relu", [slope]) if slope else ("relu", [])

@@ -85,7 +85,12 @@ def _scratch(count: int, k: int) -> tuple[Array, Array, Array, Array]:
     lanes = (2 * k + 63) // 64 * 64
     depth = (count + lanes - 1) // lanes
     keys = np.full((depth, lanes), _TOP, np.int32)
-    return keys, np.empty(lanes, np.int32), np.empty(lanes + 1, np.int32), np.empty(depth * lanes + 33, np.int64)
+    return (
+        keys,
+        np.empty(lanes, np.int32),
+        np.empty(lanes + 1, np.int32),
+        np.empty(depth * lanes + 33, np.int64),
+    )
 
 
 @numba.njit(cache=True, inline="always")
@@ -153,7 +158,13 @@ def _nearest_one(queries: Array, points: Array, best: Array, out: Array) -> None
     for task in prange(clouds * blocks):
         b, first = np.int64(task) // blocks, np.int64(task) % blocks * 512
         span = slice(first, first + 512)
-        x, y, z, gaps, holders = queries[b, 0, span], queries[b, 1, span], queries[b, 2, span], best[b, span], out[b, span]
+        x, y, z, gaps, holders = (
+            queries[b, 0, span],
+            queries[b, 1, span],
+            queries[b, 2, span],
+            best[b, span],
+            out[b, span],
+        )
         for j in range(points.shape[1]):
             px, py, pz = points[b, j, 0], points[b, j, 1], points[b, j, 2]
             for s in range(len(x)):

@@ -18,7 +18,7 @@ _TILE = 2**20  # elements of a product held at once, per thread
 
 def in_tiles(count: int, elements_each: int) -> int:
     """How many of `count` items to handle at once."""
-    return min(count, max(_TILE // elements_each, 1) * torch.get_num_threads())
+    return min(count, max(_TILE // max(elements_each, 1), 1) * torch.get_num_threads())
 
 
 @kernel()

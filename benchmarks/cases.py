@@ -1,0 +1,129 @@
+"""What is timed. A case maps clouds and labels to our call, and to the plain one where there is such."""
+
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+import pointnudge as pn
+from benchmarks.plain_networks import Plain
+from pointnudge import ops
+from pointnudge.data import write_ply
+from pointnudge.networks import load_network
+
+NETWORKS = ("pointnet", "pointnet2", "dgcnn", "pointconv")
+STEPS = 10
+FOLDER = tempfile.TemporaryDirectory()
+
+
+def _gradient(model, points, labels):
+    for some, their_labels in zip(points.split(16), labels.split(16), strict=True):
+        some = some.clone().requires_grad_()
+        torch.autograd.grad(functional.cross_entropy(model(some), their_labels), some)
+
+
+def gradient(name, points, labels):
+    victim = pn.load_model(name, device="cpu")
+    return [partial(_gradient, model, points, labels) for model in (victim, Plain(victim.model))]
+
+
+def training(name, points, labels):
+    """Forward and backward passes. Ours is as `train` runs it: sampled statistics, and bfloat16 if native."""
+    network = load_network(name).train().requires_grad_()
+    points, labels = (points, labels) if len(points) > 1 else (points.repeat(2, 1, 1), labels.repeat(2))
+
+    def step(model):
+        for some, their_labels in zip(points.split(32), labels.split(32), strict=True):
+            with ops.low_precision(ops.has_bfloat16(points.device)):
+                loss = functional.cross_entropy(model(some), their_labels)
+            loss.backward()
+
+    return [partial(step, model) for model in (network, Plain(network))]
+
+
+def _plainly(call):
+    with ops.plain_only():
+        call()
+
+
+def _short(spec):
+    method = pn.Attack.parse(spec)
+    settings = {"steps": 2 if spec == "nudge-de" else STEPS, "rounds": 1}
+    return method.changed(**{key: value for key, value in settings.items() if key in type(method).model_fields})
+
+
+def attack(name, points, labels):
+    """Our loop on our network, against our loop on the plain network and ops."""
+    spec, _, model = name.partition("@")
+    victim = pn.load_model(model or "pointnet", device="cpu")
+    ours, plain = (
+        partial(pn.attack, each, points, labels, _short(spec)) for each in (victim, pn.Victim(Plain(victim.model)))
+    )
+    return ours, partial(_plainly, plain)
+
+
+def overhead(name, points, labels):
+    """A user's module in our loop, against its own passes alone: a ratio above 0.91 is under 10% added."""
+    module, steps = Plain(load_network("pointnet")), 30
+    method = pn.Attack.parse(name).changed(steps=steps)
+    ours = partial(pn.attack, pn.Victim(module), points, labels, method, budget=pn.Budget(radius=0.18))
+    return ours, lambda: [_gradient(module, points, labels) for _ in range(steps)]
+
+
+def defense(name, points, labels):
+    if name == "vote":
+        call = partial(pn.load_model("pointnet-voter", device="cpu"), points)
+    else:
+        call = partial(pn.Defense.parse(name), points)
+    return call, partial(_plainly, call)
+
+
+def _files(suffix, points):
+    folder = Path(tempfile.mkdtemp(dir=FOLDER.name))
+    for number, cloud in enumerate(points.numpy()):
+        path = folder / f"{number}.{suffix}"
+        {"ply": write_ply, "npy": np.save, "xyz": np.savetxt}[suffix](path, cloud)
+    return folder if len(points) > 1 else path
+
+
+def reader(name, points, labels):
+    return partial(pn.load_data, _files(name, points), points=points.shape[1]), None
+
+
+def command(name, points, labels):
+    """The whole process, against one that only imports torch."""
+    path = Path(tempfile.mkdtemp(dir=FOLDER.name), "clouds.npz")
+    np.savez(path, test_pc=points.numpy(), test_label=labels.numpy())
+    verb, _, spec = name.partition("=")
+    arguments = {
+        "predict": ["predict", "pointnet", path, *(["--defense", spec] if spec else [])],
+        "attack": ["attack", "pointnet", path, "--out", path.with_name("out.npz")],
+    }[verb] + (["--attack", str(_short(spec))] if verb == "attack" else [])
+    run = partial(subprocess.run, check=True, capture_output=True)
+    return partial(run, [sys.executable, "-m", "pointnudge", *arguments]), partial(
+        run, [sys.executable, "-c", "import torch"]
+    )
+
+
+def cases():
+    """Every case by name, as kind/name."""
+    attacks, defenses = list(pn.Attack.registered()), list(pn.Defense.registered())
+    names = {
+        gradient: NETWORKS,
+        training: NETWORKS,
+        attack: [*attacks, *(f"nudge@{network}" for network in NETWORKS[1:])],
+        overhead: ("gradient", "ss-3d-adv"),
+        defense: defenses,
+        reader: ("ply", "npy", "xyz"),
+        command: [
+            "predict",
+            *(f"predict={each}" for each in defenses),
+            *(f"attack={each}" for each in attacks),
+        ],
+    }
+    return {f"{kind.__name__}/{name}": partial(kind, name) for kind, each in names.items() for name in each}
