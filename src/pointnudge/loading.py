@@ -55,7 +55,8 @@ def load_model(
     names = None if classes is None else class_names(classes)
     if not isinstance(built, Victim):
         own = getattr(built, "class_names", None)
-        built = Victim(built, **{"name": Path(text).name, "classes": own or names} | settings)
+        settings = {"name": Path(text).name, "classes": own or names} | settings
+        built = Victim(built, **settings)
     elif settings:
         raise PointnudgeError(f"{text} returns a Victim, so give {', '.join(settings)} to that")
     return (built if names in (None, built.classes) else built.restricted(names or ())).on(device)

@@ -100,6 +100,8 @@ def test_segmenters_are_attacked_or_refused(name):
             pn.attack(victim, points, None, method, budget=pn.Budget(points=9))
         return
     budget = pn.Budget(points=60, radius=0.5)
+    if "knn" in name:
+        method = method.changed(rate=0.01)
     for targets in (None, 1):
         result = pn.attack(victim, points, None, method, budget=budget, targets=targets)
         assert result.success.shape == (2, 120) and (result.predictions != result.labels).any()

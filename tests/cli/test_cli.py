@@ -33,7 +33,7 @@ def run(capsys, tmp_path, monkeypatch):
 
 
 def test_help_does_not_import_torch():
-    script = "import sys; from pointnudge.cli import main\ntry: main(['audit', '--help'])\nfinally: assert 'torch' not in sys.modules"
+    script = "import sys; sys.modules['torch'] = None; from pointnudge.cli import main; main(['audit', '--help'])"
     assert (
         "--fail-under"
         in subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout

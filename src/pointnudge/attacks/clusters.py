@@ -11,6 +11,8 @@ from pointnudge.attacks.stepping import clean_gradient, largest
 from pointnudge.core import Budget, Problem
 from pointnudge.core.distances import chamfer
 
+_NEAR = 0.2
+
 
 def vulnerable_groups(problem: Problem, count: int, size: int) -> tuple[Tensor, Tensor]:
     """Group each cloud's 128 most sensitive points by DBSCAN, and keep the `count` largest groups.
@@ -25,11 +27,11 @@ def vulnerable_groups(problem: Problem, count: int, size: int) -> tuple[Tensor, 
     members, centres = [], []
     for cloud, felt in zip(ops.gather(problem.clean, seeds).cpu(), strengths.gather(1, seeds).cpu() > 0, strict=True):
         cloud = cloud[felt] if felt.any() else cloud
-        labels = DBSCAN(eps=0.2, min_samples=3).fit_predict(cloud.numpy())
+        labels = DBSCAN(eps=_NEAR, min_samples=3).fit_predict(cloud.numpy())
         groups = [cloud[labels == label] for label in np.argsort(-np.bincount(labels[labels >= 0]), kind="stable")]
         spare = cloud[labels >= 0] if groups else cloud
-        for missing in range(count - len(groups)):  # a random seed with the seeds nearest it
-            groups.append(cloud[(cloud - spare[missing % len(spare)]).norm(dim=1).argsort()[:size]])
+        for missing in range(count - len(groups)):  # a random seed with the seeds near it
+            groups.append(cloud[(cloud - spare[missing % len(spare)]).norm(dim=1) <= _NEAR])
         for group in groups[:count]:
             members.append(group[torch.arange(size) % len(group)])
             centres.append(group[(group - group.mean(0)).norm(dim=1).argmin()])

@@ -50,10 +50,11 @@ class Objects(AddedGroups):
 
     max_weight: float = Field(40.0, ge=0)
     template: str = Field("airplane", description="a generated shape's class")
-    scale: float = Field(0.3, gt=0, description="the objects' radius")
+    scale: float = Field(0.3, gt=0, description="the objects' radius, or the budget's if that is less")
 
     def variables(self, problem: Problem) -> Variables:
         count, size = self.shape(problem)
         random = np.random.default_rng(0)
-        points = generate_solid(self.template, random).sample(count * size, random)
-        return _PlacedObjects(problem, self.scale * torch.from_numpy(points).to(problem.clean).view(count, size, 3))
+        points = torch.from_numpy(generate_solid(self.template, random).sample(count * size, random))
+        scale = min(self.scale, problem.budget.radius or self.scale)
+        return _PlacedObjects(problem, scale * points.to(problem.clean).view(count, size, 3))

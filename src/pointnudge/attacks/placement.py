@@ -74,7 +74,7 @@ class Search:
         self.state["best"] = self.state["sites"][:, :1].expand(-1, problem.movable, -1)
         self.state["lowest"] = torch.full_like(distance[:, 0, 0], torch.inf)
         self.state["overall"] = self.state["lowest"].clone()
-        self._drop(problem.fooled(problem.scores(problem.clean)) == 1)
+        self.drop(problem.confirmed(problem.clean, problem.fooled(problem.scores(problem.clean)) == 1))
 
     def __bool__(self) -> bool:
         return len(self._rows) > 0
@@ -91,17 +91,17 @@ class Search:
         state["tried"] = ops.gather(xyz, index)
         state["best"] = torch.where((margin < state["lowest"])[:, None, None], state["tried"], state["best"])
         state["lowest"] = state["lowest"].minimum(margin)
-        fooled = problem.fooled(scores) == 1
+        fooled = problem.confirmed(xyz, problem.fooled(scores) == 1)
         better = (margin < state["overall"]) | fooled
         state["overall"] = state["overall"].minimum(margin)
         self.result[self._rows[better]] = xyz[better]
-        self._drop(fooled)
+        self.drop(fooled)
 
-    def _drop(self, fooled: Tensor) -> None:
-        if fooled.any():
-            self.fooled[self._rows[fooled]] = True
-            self._rows, self.problem = self._rows[~fooled], self.problem[~fooled]
-            self.state = {name: values[~fooled] for name, values in self.state.items()}
+    def drop(self, done: Tensor, *, fooled: bool = True) -> None:
+        if done.any():
+            self.fooled[self._rows[done]] = fooled
+            self._rows, self.problem = self._rows[~done], self.problem[~done]
+            self.state = {name: values[~done] for name, values in self.state.items()}
 
     def explore(self, number: int, share: float) -> Tensor:
         """The best placement with a `share` of its points, at least one, sent to other sites.

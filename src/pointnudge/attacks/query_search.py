@@ -22,11 +22,15 @@ class QuerySearch(Attack):
     @torch.no_grad()
     def run(self, problem: Problem) -> Tensor:
         search = Search(problem)
-        verdict = problem.victim.passes if problem.victim.random else 1
-        steps = self.steps if self.queries is None else self.queries - 1 - verdict
+        steps = self.steps if self.queries is None else self.queries - 2
+        # What one more placement can cost at most, with the final verdict.
+        reserve = 1 + 3 * problem.victim.passes if problem.victim.random else 2
         probes = max(self.probes // problem.movable, 1)
         visited = 0
         for step in range(steps):
+            if self.queries is not None:
+                spent = problem.ledger.queries[search.problem.rows].to(problem.clean.device)
+                search.drop(spent + reserve > self.queries, fooled=False)
             if not search:
                 break
             done = step / steps

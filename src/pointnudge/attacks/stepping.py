@@ -48,6 +48,7 @@ class Stepping(GradientAttack):
             remaining[rows] -= 1
             if stop:
                 done = seen.fooled(some, current, torch.ones_like(rows, dtype=torch.bool)) == 1
+                done = some.confirmed(current, done)
                 moved = torch.where(done[:, None, None], current, moved)
                 remaining[rows[done]] = 0
             xyz[rows] = moved

@@ -33,7 +33,7 @@ def train(
     def report(epoch: training.Epoch) -> None:
         if sys.stderr.isatty():
             print(
-                f"epoch {epoch.number}: loss {epoch.loss:.4g}, held-out {epoch.measure} {epoch.score:.4g}",
+                epoch,
                 file=sys.stderr,
             )
 
@@ -47,6 +47,4 @@ def train(
     if json:
         terminal.print_json({"out": str(out), "epochs": [asdict(epoch) for epoch in history]})
     else:
-        print(
-            f"Saved {out} after {len(history)} epochs; the last had held-out {history[-1].measure} {history[-1].score:.4g}."
-        )
+        print(f"{history[-1]}\nSaved {out}")

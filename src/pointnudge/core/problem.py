@@ -101,10 +101,22 @@ class Problem:
         return self.budget.project(xyz, self.clean)
 
     def fooled(self, scores: Tensor) -> Tensor:
-        """The share of each cloud's labels that `scores` get wrong by enough to survive a fresh verdict."""
+        """The share of each cloud's labels that `scores` get wrong by enough to survive rounding."""
         scores = scores.detach()
         spread = scores.amax(-1) - scores.mean(-1)
-        return per_cloud(self.goal.lead(scores) < -spread * (0.15 if self.victim.random else 2e-4))
+        return per_cloud(self.goal.lead(scores) < -spread * 2e-4)
+
+    def confirmed(self, xyz: Tensor, fooled: Tensor) -> Tensor:
+        """The mask `fooled`, less the clouds on which a random victim recovers in two verdicts' worth of passes.
+
+        A search tries many candidates, so a laxer test would mostly stop at lucky ones.
+        """
+        fooled = fooled.clone()
+        for _ in range(2 * self.victim.passes if self.victim.random else 0):
+            if fooled.any():
+                some = self[fooled]
+                fooled[fooled.clone()] = some.fooled(some.scores(xyz.detach()[fooled])) == 1
+        return fooled
 
 
 class Attack(Method):

@@ -53,6 +53,14 @@ class Dataset:
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        for name, dtype in (
+            ("points", torch.float32),
+            *((each, torch.int64) for each in ("labels", "lengths", "targets")),
+        ):
+            if (values := getattr(self, name)) is not None:
+                object.__setattr__(self, name, torch.as_tensor(values, dtype=dtype, device="cpu").detach())
+        if self.labels is not None and len(self.labels) != len(self):
+            raise PointnudgeError(f"there are {len(self.labels)} labels for {len(self)} clouds")
         if not self.names:
             object.__setattr__(self, "names", tuple(map(str, range(len(self)))))
         if not len(self.frames):

@@ -57,10 +57,7 @@ def open_data(
     limits.check_count(points or 0)
     request = Request(split, seed, points, up_axis(up), area, by_room, clean)
     names = None if classes is None else class_names(classes)
-    if path is None:
-        source = open_generated(request, limit, names)
-    else:
-        source = _recognised(Path(path).expanduser(), request)
+    source = open_generated(request, limit, names) if path is None else _recognised(Path(path).expanduser(), request)
     if names is not None:
         source = of_classes(source, names)
     if not len(source):

@@ -16,7 +16,7 @@ from pointnudge.errors import PointnudgeError, unknown
 from pointnudge.experiments import probes
 from pointnudge.experiments.certification import certify, obstacle
 from pointnudge.experiments.findings import findings
-from pointnudge.experiments.inputs import labelled_for, read
+from pointnudge.experiments.inputs import labelled_for
 from pointnudge.experiments.results import Results, collect
 from pointnudge.experiments.store import Store
 from pointnudge.experiments.study import Craft, Row, Study, Verdicts
@@ -112,10 +112,9 @@ def _shipped_surrogate(victim: Victim, sample: Dataset) -> Victim | None:
             continue
         try:
             candidate = candidate.restricted(victim.classes or sample.classes or ["unnamed"])
-            probes.check_accuracy(candidate, sample)
         except PointnudgeError:
             return None
-        return candidate
+        return None if probes.mismatch(candidate, sample) else candidate
     return None
 
 
@@ -131,21 +130,20 @@ def prepare_audit(
     for threat in threats or ():
         if threat not in SUITE["threats"]:
             raise unknown("threat", threat, SUITE["threats"])
-    spread = torch.randperm(len(data), generator=torch.Generator().manual_seed(0))
-    first = read(data, spread[:1])
-    segments = first.labels is not None and first.labels.ndim == 2
-    sample = labelled_for(victim.undefended(), read(data, spread[: 8 if segments else 128]), seed)
+    given = probes.spread_over(data)
+    sample = labelled_for(victim.undefended(), given, seed)
+    segments = sample.labels is not None and sample.labels.ndim == 2
     sizes = real(Clouds(sample.points, sample.lengths)).sum(1).tolist()
     size = float(torch.cat([radii(cloud[None, :n]) for cloud, n in zip(sample.points, sizes, strict=True)]).median())
     budgets, few = _budgets(level, size, min(sizes)), sample.take(slice(2 if segments else 8))
 
     victim = probes.with_hidden_randomness(victim, few)
-    if first.labels is not None:
-        probes.check_accuracy(victim, sample)
+    if given.labels is not None and (mismatch := probes.mismatch(victim, sample)):
+        raise PointnudgeError(f"an audit would mean nothing: {mismatch}")
     not_run = {threat: "not asked for" for threat in SUITE["threats"] if threats and threat not in threats}
     if {"few-point", "dense"} - not_run.keys() and not probes.has_gradients(victim, few):
         not_run |= dict.fromkeys(("few-point", "dense"), "the model is a function without gradients")
-    if sample.labels is not None and sample.labels.ndim == 2:
+    if segments:
         not_run.setdefault("transfer", "it is for classifiers only")
     if "transfer" not in not_run:
         if surrogate is None:

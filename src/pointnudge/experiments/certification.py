@@ -60,7 +60,8 @@ def certify(victim: Victim, data: Dataset | Source, points: int = 1) -> Certific
         raise PointnudgeError(f"points must not be negative, not {points}")
     if cause := obstacle(victim):
         raise PointnudgeError(cause)
-    vote, bounds, notes = victim.defenses[0], [], []
+    vote, bounds = victim.defenses[0], []
+    notes: list[str] = []
     assert isinstance(vote, Vote)
     with progress.task("Certifying", len(data)) as advance:
         for part in in_parts(data):

@@ -45,7 +45,8 @@ def accuracies(row: dict[str, Any]) -> np.ndarray:
 
 
 def _paired_rows(first: Results, second: Results) -> list[tuple[dict[str, Any], dict[str, Any]]]:
-    ignored, best = set(_INCIDENTAL), []
+    ignored = set(_INCIDENTAL)
+    best: list[tuple[dict[str, Any], dict[str, Any]]] = []
     if len(first.data) > 1:
         ignored.remove("data")
     for names in _MAY_DIFFER:

@@ -8,9 +8,11 @@ from typing import Any
 import torch
 
 from pointnudge.core import Victim
+from pointnudge.core.rates import Rate
 from pointnudge.data import Dataset
 from pointnudge.experiments.grids import Expansion
 from pointnudge.experiments.plan import Best, Paper
+from pointnudge.experiments.probes import doubts
 from pointnudge.experiments.results import Results, chosen, collect
 from pointnudge.experiments.store import Store
 from pointnudge.experiments.study import SHARD, Craft, Study, shard_key
@@ -23,6 +25,10 @@ def run_plan(expansion: Expansion, studies: list[Study], store: Store, scheduler
     results = collect(plan.heading, studies, store, scheduler)
     results.presentation = plan.model_dump(include=_PRESENTED)
     results.provenance["schedule"] = expansion.schedule
+    for study in studies:
+        clean = {row["target"]: row["rates"]["clean_accuracy"] for row in chosen(results.rows, {"data": study.name})}
+        for name, accuracy in clean.items():
+            results.notes += doubts(study.models[name], study.data, Rate(**accuracy))
     if expansion.schedule < 1:
         results.notes.append(f"Short schedule: each attack ran {expansion.schedule:.1%} of its steps and rounds.")
     if plan.best is not None:

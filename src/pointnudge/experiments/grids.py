@@ -26,7 +26,7 @@ _SWEPT = ("attack", "budget", "defense")
 
 def _sweep(grid: Grid) -> Iterator[dict[str, dict[str, Any]]]:
     """Each combination of the swept values, as settings for the attack, the budget and the defence."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, values in grid.sweep.items():
         flat |= {f"{key}.{name}": each for name, each in values.items()} if isinstance(values, dict) else {key: values}
     for key, values in flat.items():
@@ -124,7 +124,7 @@ class Expansion:
             by_classes[grid.classes].update({repr(row.columns): row for row in self._rows(grid)})
         studies = []
         for subset, rows in by_classes.items():
-            settings = self.plan.data.model_dump() | ({"classes": subset} if subset else {})
+            settings: dict[str, Any] = self.plan.data.model_dump() | ({"classes": subset} if subset else {})
             path = settings.pop("path")
             data = open_data(path and self.folder / Path(path).expanduser(), seed=self.plan.seed, **settings)
             names = dict.fromkeys(name for row in rows.values() for name in (row.columns["source"], row.verdicts.model))

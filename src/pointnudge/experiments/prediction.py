@@ -11,6 +11,7 @@ from pointnudge.core.clouds import real
 from pointnudge.core.rates import Rate, mean_iou, overlaps
 from pointnudge.data import Dataset, Source
 from pointnudge.experiments.inputs import in_parts
+from pointnudge.experiments.probes import doubts
 
 
 @dataclass
@@ -51,5 +52,6 @@ def predicted(victim: Victim, data: Dataset | Source, seed: int = 0) -> Predicti
     if right:
         sizes = torch.tensor([each.numel() for each in found.predictions])
         found.accuracy = Rate.over(torch.tensor(right), sizes, "points" if overlap else "clouds")
+        found.notes += doubts(victim, data, found.accuracy)
     found.miou = mean_iou(torch.stack(overlap).sum(0)) if overlap else None
     return found

@@ -8,8 +8,10 @@ from torch import Tensor, nn
 from pointnudge.core import Clouds, Goal, Victim
 from pointnudge.core.caller import NoGradient
 from pointnudge.core.clouds import radii, real, repeated
-from pointnudge.data import Dataset
+from pointnudge.core.rates import Rate
+from pointnudge.data import Dataset, Source
 from pointnudge.errors import PointnudgeError
+from pointnudge.experiments.inputs import labelled_for, read
 
 
 def with_hidden_randomness(victim: Victim, sample: Dataset) -> Victim:
@@ -75,8 +77,23 @@ def _alternatives(sample: Dataset) -> Iterator[tuple[str, Tensor]]:
     )
 
 
-def check_accuracy(victim: Victim, sample: Dataset) -> None:
-    """Raise, with the likeliest cause, if the model is near chance on `sample` or plainly mismatched with it."""
+def spread_over(data: Dataset | Source) -> Dataset:
+    """A sample from all over `data`, which may be sorted by class: 128 clouds, or 8 scenes."""
+    rows = torch.randperm(len(data), generator=torch.Generator().manual_seed(0))
+    labels = read(data, rows[:1]).labels
+    return read(data, rows[: 8 if labels is not None and labels.ndim == 2 else 128])
+
+
+def doubts(victim: Victim, data: Dataset | Source, accuracy: Rate) -> list[str]:
+    """A note for results whose clean `accuracy` is so low that the model and the data may not match."""
+    if accuracy.high >= 0.8:
+        return []
+    found = mismatch(victim, labelled_for(victim, spread_over(data), 0))
+    return [] if found is None else [f"For {victim.name}, {found}."]
+
+
+def mismatch(victim: Victim, sample: Dataset) -> str | None:
+    """If the model is near chance on `sample`, or plainly mismatched with it: that, and the likeliest cause."""
     labels, victim = sample.labels, victim.undefended()
     assert labels is not None
     verdict = victim.verdict(Clouds(sample.points, sample.lengths), 0)
@@ -93,7 +110,7 @@ def check_accuracy(victim: Victim, sample: Dataset) -> None:
     found = skill(verdict.predictions == labels)
     constant = len(verdict.predictions[mask].unique()) == 1 < len(labels[mask].unique()) and len(labels) >= 8
     if found >= 0.5 and not constant:
-        return
+        return None
     causes = {cause: skill(victim.predict(points, sample.lengths) == labels) for cause, points in _alternatives(sample)}
     if mask.sum() >= 3 * len(labels[mask].unique()):  # with fewer, any predictions fit some order
         from scipy.optimize import linear_sum_assignment
@@ -107,7 +124,5 @@ def check_accuracy(victim: Victim, sample: Dataset) -> None:
     if explained or constant or found < 0.15:
         accuracy = float((verdict.predictions == labels)[mask].float().mean())
         advice = f"the likeliest cause is that {cause}" if explained else "check the up axis, scale and class order"
-        raise PointnudgeError(
-            f"clean accuracy is {accuracy:.0%} on {len(labels)} clouds, where chance is {1 / classes:.0%}, "
-            f"so an audit would mean nothing; {advice}"
-        )
+        return f"clean accuracy is {accuracy:.0%} on {len(labels)} clouds, where chance is {1 / classes:.0%}; {advice}"
+    return None

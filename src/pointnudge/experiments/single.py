@@ -11,6 +11,7 @@ from pointnudge.core.result import DISTORTIONS
 from pointnudge.data import Dataset
 from pointnudge.errors import PointnudgeError
 from pointnudge.experiments.inputs import labelled_for
+from pointnudge.experiments.probes import doubts
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,6 @@ def attacked(
         victim, data.points, data.labels, upright(method, data.up), budget=budget, targets=targets,
         lengths=data.lengths, seed=seed,
     )  # fmt: skip
-    result = replace(result.described(data), notes=(*data.notes, *result.notes))
     before = victim.predict(data.points, data.lengths, seed=seed)
     defended = victim.defenses != victim.undefended().defenses
     bare = victim.undefended().predict(data.points, data.lengths, seed=seed) if defended else before
@@ -44,4 +44,6 @@ def attacked(
         labels, predictions = result.labels[mask], result.predictions[mask]
         means["miou"] = mean_iou(overlaps(labels, predictions, int(max(labels.max(), predictions.max())) + 1))
     rates = {name: rate(name, tally, mask is not None) for name, tally in counted.items()}
+    notes = (*data.notes, *result.notes, *doubts(victim, data, rates["clean_accuracy"]))
+    result = replace(result.described(data), notes=notes)
     return Outcome(result, method.access + ", through the defence" * defended, rates, means)

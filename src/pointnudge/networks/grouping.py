@@ -72,7 +72,7 @@ class Ball(NamedTuple):
 
 
 class SetAbstraction(Grouping):
-    """PointNet++'s level: sample `count` centres (None: every point), and pool an MLP over one or more balls around each."""
+    """PointNet++'s level: pool an MLP over balls around `count` sampled centres, or around every point."""
 
     def __init__(self, count: int | None, features: int, balls: Sequence[Ball], *, norm: bool = True) -> None:
         super().__init__()

@@ -106,7 +106,7 @@ def planned_figure(results: Results, spec: Record) -> Figure:
         if spec["log"]:
             _log_x(axes, sorted({record[spec["x"]] for record in members}))
         elif isinstance(x[0], str):
-            axes.set_xticks(range(len(x)), x, rotation=40, ha="right")
+            axes.set_xticks(range(len(x)), list(map(str, x)), rotation=40, ha="right")
         across_name = results.presentation["labels"].get(spec["x"], heading(spec["x"]))
         axes.set(title=_named(results, spec["panels"], key), xlabel=across_name, ylabel=heading(measure))
     if spec["series"]:
@@ -165,9 +165,9 @@ def _clouds(results: Results, spec: Record) -> Figure:
                 transform=axes.transAxes,
             )
             if side is not None and view is not None:
-                axes.scatter(*view, s=0.8, color="#0072B2", linewidths=0)
+                axes.scatter(view[0], view[1], s=0.8, color="#0072B2", linewidths=0)
                 if len(side["changed"]) < view.shape[1] / 2:
-                    axes.scatter(*view[:, side["changed"]], s=9, color="#D55E00", linewidths=0)
+                    axes.scatter(view[0, side["changed"]], view[1, side["changed"]], s=9, color="#D55E00", linewidths=0)
     return figure
 
 

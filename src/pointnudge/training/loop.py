@@ -33,6 +33,9 @@ class Epoch:
     score: float  # on the held-out part of the training data
     seconds: float
 
+    def __str__(self) -> str:
+        return f"Epoch {self.number}: loss {self.loss:.4g}, held-out {self.measure} {self.score:.4g}"
+
 
 def fit(
     recipe: Recipe,

@@ -31,7 +31,7 @@ def kernel(*, exact: bool = False, parallel: bool = True) -> Callable[[Callable[
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         # Only `prange` is threaded; numba would otherwise start threads for every small array expression.
         only_prange = dict.fromkeys(("numpy", "setitem", "reduction", "inplace_binop", "comprehension"), False)
-        compiled = numba.njit(
+        compiled = numba.njit(  # type: ignore[call-overload]
             function,
             cache=True,
             nogil=True,

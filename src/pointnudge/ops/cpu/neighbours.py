@@ -35,7 +35,7 @@ def _farthest(xyz: Array, axes: Array, chosen: Array) -> None:
         bits = distance.view(np.int32)
         for s in range(1, chosen.shape[1]):
             _distances(xyz[b, chosen[b, s - 1]], axes[b], distance)
-            best = -1
+            best = np.int64(-1)
             for j in range(count):
                 gap[j] = min(gap[j], np.int32(bits[j] & _TOP))
                 best = max(best, (np.int64(gap[j]) << 32) | (_LOW - j))

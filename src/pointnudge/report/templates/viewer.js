@@ -23,7 +23,7 @@ function show(example) {
       const marked = clouds[n].map((values) => changed.map((index) => values[index]));
       traces.push(points(marked, { size: changed.length > 30 ? 3.5 : 6, color: labels ? "#000000" : "#d55e00" }));
     }
-    const scene = { xaxis: { ...xaxis }, yaxis: { ...yaxis }, zaxis: { ...zaxis }, aspectmode: "cube", camera: { eye: { x: 1.15, y: 0.95, z: 0.65 } } };
+    const scene = { xaxis: { ...xaxis }, yaxis: { ...yaxis }, zaxis: { ...zaxis }, aspectmode: "cube", camera: { eye: { x: 1.0, y: 0.85, z: 0.6 } } };
     Plotly.react(side, traces, { scene, showlegend: false, margin: { l: 0, r: 0, t: 0, b: 0 } }, { displayModeBar: false, responsive: true });
     element(`${side}-caption`).textContent = caption;
   });
