@@ -18,7 +18,7 @@ def turned(points: Tensor, up: str = "y") -> Tensor:
     return torch.cat([*parts, points[:, :, vectors:]], 2)
 
 
-def stretched(points: Tensor, most: float = 1.25, shift: float = 0.1) -> Tensor:
+def stretched(points: Tensor, most: float, shift: float) -> Tensor:
     """Each axis scaled by up to `most` either way, and each cloud shifted by up to `shift`."""
     scale, offset = torch.rand(2, len(points), 1, 3).to(points) * 2 - 1
     return torch.cat([points[:, :, :3] * most**scale + shift * offset, points[:, :, 3:]], 2)

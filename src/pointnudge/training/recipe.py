@@ -19,6 +19,7 @@ class Recipe(Settings):
     )
     epochs: int = Field(gt=0)
     coarse: float = Field(0.0, ge=0, le=1, description="share of the epochs, the first, on half the points")
+    stretch: float = Field(1.25, ge=1, description="a classifier's most scaling per axis, after the coarse epochs")
     batch: int = Field(64, gt=1)
     rate: float = Field(4e-3, gt=0, description="peak learning rate")
     decay: float = Field(0.05, ge=0, description="decoupled weight decay")

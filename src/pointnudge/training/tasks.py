@@ -65,7 +65,8 @@ class Classification(Task):
             points = thinned(points, max(points.shape[1] * 3 // 4, 1), evenly=1.0)
         else:
             points = thinned(points, max(round(points.shape[1] * resolution), 1), 0.4 * (resolution < 1))
-        return stretched(turned(points, self.data.up)), self.labels[rows]
+        most = self.recipe.stretch if resolution == 1 else 1.25
+        return stretched(turned(points, self.data.up), most, (most - 1) * 0.4), self.labels[rows]
 
     def loss(self, network: Network, rows: Tensor, resolution: float) -> Tensor:
         points, labels = self.examples(rows, network.channels, resolution)
