@@ -62,7 +62,7 @@ def fit(
         if "classes" in network.settings:
             network.class_names = data.classes
         network.up = data.up
-        optimiser = Optimiser(network, recipe.rate, recipe.decay)
+        optimiser = Optimiser(network, recipe.rate, recipe.decay, recipe.orthogonal)
         state: dict = {"job": _fingerprint(recipe, data, start), "epochs": [], "best": None, "chosen": None}
         if resume.exists():
             job, state = state["job"], torch.load(resume, map_location=device, weights_only=True)
@@ -75,7 +75,7 @@ def fit(
             while len(epochs) < recipe.epochs:
                 epoch = _epoch(len(epochs), network, task, optimiser, order[held_out:], order[:held_out], advance)
                 epochs.append(epoch)
-                if state["best"] is None or _rank(epoch, recipe) >= _rank(epochs[state["chosen"] - 1], recipe):
+                if _is_kept(epochs, recipe):
                     state["best"] = {key: value.clone() for key, value in network.state_dict().items()}
                     state["chosen"] = epoch.number
                 state["epochs"] = [asdict(epoch) for epoch in epochs]
@@ -93,8 +93,11 @@ def _is_coarse(done: int, recipe: Recipe) -> bool:
     return done < int(recipe.coarse * recipe.epochs)
 
 
-def _rank(epoch: Epoch, recipe: Recipe) -> tuple[bool, float]:
-    return not _is_coarse(epoch.number - 1, recipe), epoch.score
+def _is_kept(epochs: list[Epoch], recipe: Recipe) -> bool:
+    """Whether the latest epoch is the best so far. Full-size epochs compete only with each other."""
+    coarse = _is_coarse(len(epochs) - 1, recipe)
+    rivals = [epoch.score for done, epoch in enumerate(epochs) if _is_coarse(done, recipe) == coarse]
+    return not epochs[-1].score < max(rivals) - recipe.tolerance
 
 
 def _fingerprint(recipe: Recipe, data: Dataset, start: Network | None) -> str:

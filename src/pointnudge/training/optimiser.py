@@ -7,7 +7,6 @@ from torch import Tensor, nn
 
 from pointnudge.ops import has_bfloat16
 
-_LARGEST = 600_000  # orthogonalising a larger matrix costs as much as a training step on the CPU
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:
@@ -23,14 +22,14 @@ def _orthogonalised(matrix: Tensor) -> Tensor:
 
 
 class Optimiser:
-    def __init__(self, network: nn.Module, rate: float, decay: float) -> None:
+    def __init__(self, network: nn.Module, rate: float, decay: float, largest: int) -> None:
         self.rate, self.decay = rate, decay
         self.hidden: list[Tensor] = []
         matrices, vectors = [], []
         for parameter in network.parameters():
             if parameter.ndim == 1:
                 vectors.append(parameter)
-            elif min(len(parameter), parameter[0].numel()) >= 32 and parameter.numel() <= _LARGEST:
+            elif min(len(parameter), parameter[0].numel()) >= 32 and parameter.numel() <= largest:
                 self.hidden.append(parameter)
             else:
                 matrices.append(parameter)

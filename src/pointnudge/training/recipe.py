@@ -24,6 +24,8 @@ class Recipe(Settings):
     rate: float = Field(4e-3, gt=0, description="peak learning rate")
     decay: float = Field(0.05, ge=0, description="decoupled weight decay")
     validation: float = Field(0.04, gt=0, lt=1, description="share of the data held out to choose the epoch")
+    tolerance: float = Field(0.0, ge=0, description="a later epoch is kept if its score is within this of the best")
+    orthogonal: int = Field(600_000, description="the largest matrix that Muon updates; its cost grows fast")
     adversary: str | None = Field(None, description="an attack SPEC, applied to half of each batch")
     budget: Limits | None = Field(None, description="the adversary's budget")
     noise: float = Field(0.0, ge=0, description="for restoring networks, the most noise on their input")
