@@ -123,6 +123,10 @@ def mismatch(victim: Victim, sample: Dataset) -> str | None:
     explained = causes[cause] > found + 0.3 and len(labels) >= 8
     if explained or constant or found < 0.15:
         accuracy = float((verdict.predictions == labels)[mask].float().mean())
-        advice = f"the likeliest cause is that {cause}" if explained else "unless they are attacked already, check the up axis, scale and class order"
+        advice = (
+            f"the likeliest cause is that {cause}"
+            if explained
+            else "unless they are attacked already, check the up axis, scale and class order"
+        )
         return f"clean accuracy is {accuracy:.0%} on {len(labels)} clouds, where chance is {1 / classes:.0%}; {advice}"
     return None

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from pointnudge.ops import has_bfloat16
 
 
-
 def _orthogonalised(matrix: Tensor) -> Tensor:
     """`matrix` with its singular values pushed near 1, by Newton–Schulz steps."""
     if len(matrix) > matrix.shape[1]:
