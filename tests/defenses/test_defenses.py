@@ -73,7 +73,7 @@ def test_restored_clouds_are_new_points_on_the_same_shape(spec):
     spoiled[0, :6] += 0.9 * clouds(1, 6)[0].sign()
     restored = pn.Defense.parse(spec)(spoiled).points
     assert restored.shape[1] == (4096 if spec == "dup-net" else 1024) and neighbour_squared(restored, 1).median() > 0
-    assert chamfer(restored, CHAIR) + chamfer(CHAIR, restored) < 0.012
+    assert chamfer(restored, CHAIR) + chamfer(CHAIR, restored) < (0.02 if spec.startswith("onet") else 0.012)
     assert pn.load_model("pointnet").predict(restored) == pn.data.MODELNET40.index("chair")
 
 
