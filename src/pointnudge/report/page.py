@@ -75,5 +75,7 @@ def write_viewer(result: Result, rows: list[int], path: Path) -> None:
     """Write a page that shows the clouds at `rows` of `result`, before and after."""
     examples = [example(result, row, result.labels[row], result.predictions[row]) for row in rows]
     for row, each in zip(rows, examples, strict=True):
+        if result.labels.ndim == 2:  # a result holds no predictions for the clean cloud
+            each["before"]["caption"] = "the labels"
         each["title"] = f"{row} · {each['name']} · {each['before']['caption']} → {each['after']['caption']}"
     write_text(path, _rendered(title=f"{result.attack} ({result.budget})", examples=examples, notes=result.notes))
