@@ -69,6 +69,8 @@ def test_beats_noise_where_the_optimum_is_known(name):
     points, labels = extent_clouds(4, gap=0.04)
     victim, method = pn.Victim(Extent()), short(name, 60)
     budget = pn.Budget(points=12 if method.changes == "adds" else 3, radius=0.3 if method.access == "query" else 0.1)
+    if "advpc" in name:  # the auto-encoder's gradient is dense, so it gets a dense budget
+        budget = pn.Budget(radius=0.03)
     if "knn" in name:
         method = method.changed(chamfer_weight=0.1, knn_weight=0.1, rate=0.003)
     result = pn.attack(victim, points, labels, method, budget=budget)
