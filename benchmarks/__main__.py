@@ -13,7 +13,7 @@ import torch
 
 import pointnudge as pn
 from benchmarks.cases import NETWORKS, cases, gradient
-from pointnudge.ops.cpu import matrices, neighbours, pooling
+from pointnudge.ops.cpu import matrices, neighbours, pooling, stack, winners
 
 WARM_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": "4000000000", "MALLOC_TRIM_THRESHOLD_": "8000000000"}
 
@@ -55,9 +55,9 @@ def floors(points, labels):
 
     for name in NETWORKS:
         counts.clear()
-        matrices.product = pooling.product = neighbours.product = counted
+        matrices.product = pooling.product = neighbours.product = stack.product = winners.product = counted
         gradient(name, points, labels)[0]()
-        matrices.product = pooling.product = neighbours.product = original
+        matrices.product = pooling.product = neighbours.product = stack.product = winners.product = original
         each = sum(counts) / len(points)
         print(f"{name}: {each / 1e9:.2f} GFLOP per gradient, floor {1e3 * each / rate:.2f} ms")
 

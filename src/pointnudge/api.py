@@ -70,7 +70,7 @@ def run(
 
     Args:
         changes: to the file: `data` (a path), `split`, `limit`, `points`, `seed`, `device`, `models` (name to
-            path) and `schedule` (the share of each attack's steps and rounds to run).
+            path), `sources` (the only models to attack) and `schedule` (the share of steps and rounds to run).
     """
     return _run(expansion_of(experiment, **changes), out, scheduler)
 

@@ -1,3 +1,4 @@
+import contextlib
 import errno
 import subprocess
 import sys
@@ -159,3 +160,20 @@ def test_comparing_runs_pairs_the_clouds(experiment):
     records = pn.compare(first, pn.run(path, limit=9))
     assert len(records) == 20 and all(r["clouds"] == 9 and r["first"] == r["second"] and r["p"] == 1 for r in records)
     assert paired_p_value(np.array([1] * 9 + [0, 1]), np.array([0] * 9 + [1, 1])) == pytest.approx(22 / 1024)
+
+
+def test_shared_work_is_done_once_and_changes_nothing(experiment, monkeypatch):
+    path, applied, apply = experiment(16), [], pn.defenses.SRS.apply
+    monkeypatch.setattr(pn.defenses.SRS, "apply", lambda *a: applied.append(1) or apply(*a))
+    shared, count = pn.run(path).rows, len(applied)
+    monkeypatch.setattr(performing.Memo, "keeping", lambda self, kind: contextlib.nullcontext())
+    assert pn.run(path).rows == shared
+    assert len(applied) - count >= 2 * count  # there are two targets
+
+
+def test_sources_can_be_chosen(experiment):
+    path = experiment(4)
+    path.write_text(path.read_text().replace('sources = "a"', 'sources = ["a", "b"]'))
+    assert pn.run(path, sources=["b"]).rows == [row for row in pn.run(path).rows if row["source"] == "b"]
+    with pytest.raises(pn.PointnudgeError, match="source of this experiment"):
+        pn.run(path, sources=["c"])

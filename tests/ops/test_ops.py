@@ -1,5 +1,7 @@
 """The tuned ops against the plain ones: ties, repeated points, odd sizes and single clouds included."""
 
+from itertools import pairwise
+
 import pytest
 import torch
 from hypothesis import given
@@ -77,11 +79,37 @@ def test_density(shape, bandwidth):
     agree("density", (xyz, bandwidth), [xyz])
 
 
-@pytest.mark.parametrize("name", ["linear", "linear_max", "linear_max_mean"])
+@pytest.mark.parametrize("name", ["linear", "linear_max_mean"])
 @given(shapes, widths, widths, slopes)
 def test_linear_layers(name, shape, inputs, outputs, slope):
     x, chosen = cloud(shape, inputs), layer(inputs, outputs, slope, shape[3])
     agree(name, (x, chosen), [x, *chosen[:2]])
+
+
+@given(shapes, st.lists(widths, min_size=2, max_size=4), slopes, st.booleans())
+def test_stack_max(shape, sizes, slope, learning):
+    x, layers = cloud(shape, sizes[0]), [layer(a, b, slope and 0.25, shape[3]) for a, b in pairwise(sizes)]
+    weights = [tensor.requires_grad_(learning) for each in layers for tensor in each[:2]]
+    agree("stack_max", (x, layers), [x, *weights] if learning else [x])
+
+
+@given(shapes, widths)
+def test_weighted_sums(shape, width):
+    values, weights = cloud(shape, width), cloud(shape, 5)
+    agree("weighted_sums", (values, weights), [values, weights])
+
+
+@pytest.mark.skipif(not ops.has_bfloat16(torch.device("cpu")), reason="the processor never searches in 8 bits")
+def test_winners_chosen_in_8_bits_are_near_the_true_maxima():
+    x, chosen = cloud((3, 500, 0, False), 64).relu(), layer(64, 200, 1.0, False)
+    x[1, 0] = torch.eye(64)[0] * 300  # a far outlier must not blur the other rows
+    frozen = [Layer(chosen.weight.detach(), chosen.bias.detach(), 1.0)]
+    with ops.low_precision():
+        rough, alone = ops.stack_max(x, frozen), ops.stack_max(x[:1], frozen)
+    exact = plain.stack_max(x, frozen)
+    lost = chosen.weight[:, 0] < 0  # the channels that the outlier does not win
+    assert ((rough - exact).abs() < 0.03 * exact.abs())[:, lost].all()
+    assert torch.equal(rough[:1], alone)
 
 
 @given(shapes, widths, st.integers(1, 9))

@@ -52,7 +52,7 @@ class AOF(Optimised):
             # AOF steps on the low part as free coordinates, with the high part fixed. That is a step on the
             # cloud itself, in which the low part has the identity as its Jacobian.
             fixed = xyz.detach()
-            return basis @ (basis.mT @ fixed) + (xyz - fixed)
+            return (fixed.mT @ basis @ basis.mT).mT + (xyz - fixed)
 
         return self.gamma, low_part
 

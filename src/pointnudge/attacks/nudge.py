@@ -8,6 +8,8 @@ from torch import Tensor
 
 from pointnudge.attacks.stepping import Stepping, largest
 from pointnudge.core import Budget, Problem
+from pointnudge.core.fingerprints import fingerprint
+from pointnudge.core.memo import once
 
 # (epsilon, steps): Table 6 by goal and point budget, and the adversaries of section 4.2.
 _SEARCHED = {
@@ -27,6 +29,7 @@ class Nudge(Stepping):
     epsilon: float | None = Field(None, gt=0, description="the step per coordinate; by default the paper's")
     preset: Literal["weak", "moderate", "strong"] | None = None
     stop: bool = Field(False, description="stop each cloud at its first success, not at the last step")
+    bfloat16: bool = True
 
     def resolved(self, budget: Budget, targeted: bool) -> Self:
         table = _SEARCHED[targeted]
@@ -37,16 +40,32 @@ class Nudge(Stepping):
     def passes(self) -> int:
         return 2 * super().passes()
 
+    def _drift(self, problem: Problem, steps: int) -> Tensor:
+        """How far raw ascent takes each point (B, N). All step lengths and budgets of an experiment share it."""
+        ledger, goal = problem.ledger, problem.goal
+
+        def ascend() -> tuple[Tensor, Tensor, Tensor]:
+            xyz = self.descend(problem, problem.clean, steps, lambda some, xyz, gradient, rows, done: xyz - gradient)
+            return (xyz - problem.clean).norm(dim=2).nan_to_num(0), ledger.queries.clone(), ledger.gradients.clone()
+
+        def key() -> str:
+            settings = [problem.victim.fingerprint(), steps, self.loss, self.bfloat16]
+            return fingerprint(settings, problem.points, goal.labels, goal.targets, ledger.queries, ledger.gradients)
+
+        drift, ledger.queries[:], ledger.gradients[:] = (
+            ascend() if self.p_a or problem.victim.random else once("attacks", key, ascend)
+        )
+        return drift
+
     def run(self, problem: Problem) -> Tensor:
         steps, epsilon, clean = self.steps, self.epsilon, problem.clean
         assert steps is not None and epsilon is not None
-        mask = torch.ones_like(clean[:, :, :1])
+        mask, chosen = torch.ones_like(clean[:, :, :1]), None
         if problem.movable < clean.shape[1]:
-            drifted = self.descend(problem, clean, steps, lambda some, xyz, gradient, rows, done: xyz - gradient)
-            chosen = largest((drifted - clean).norm(dim=2).nan_to_num(0), problem.movable)
+            chosen = largest(self._drift(problem, steps), problem.movable)
             mask = torch.zeros_like(mask).scatter_(1, chosen[:, :, None], 1)
 
         def move(some: Problem, xyz: Tensor, gradient: Tensor, rows: Tensor, done: float) -> Tensor:
             return some.project(xyz - epsilon * gradient.sign() * mask[rows])
 
-        return self.descend(problem, clean, steps, move, stop=self.stop)
+        return self.descend(problem.sparse(), clean, steps, move, stop=self.stop, only=chosen)

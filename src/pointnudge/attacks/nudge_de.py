@@ -4,10 +4,11 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from pointnudge.core import Attack, Budget, Problem
+from pointnudge.attacks.rough import RoughAttack
+from pointnudge.core import Budget, Problem
 
 
-class NudgeDE(Attack):
+class NudgeDE(RoughAttack):
     """Differential evolution (best/1, binomial) over which points move and how far, from scores alone."""
 
     name = "nudge-de"
@@ -19,12 +20,14 @@ class NudgeDE(Attack):
     mutation: float = Field(0.5, gt=0)
     crossover: float = Field(0.7, ge=0, le=1)
     reach: float = Field(1.0, gt=0, description="the largest offset per coordinate")
+    bfloat16: bool = True
 
     def passes(self) -> int:
         return self.pool * (self.steps + 1)
 
     @torch.no_grad()
     def run(self, problem: Problem) -> Tensor:
+        problem = problem.sparse()
         draws, count = problem.draws, problem.clean.shape[1]
         rows = torch.arange(len(problem), device=problem.clean.device)[:, None]
         # A gene is (index, dx, dy, dz): (B, pool, points, 4).
@@ -49,14 +52,20 @@ class NudgeDE(Attack):
         losses = []
         for rows, members in zip(owners.split(step), genes.flatten(0, 1).split(step), strict=True):
             some = problem[rows]
-            losses.append(some.goal.cross_entropy(some.scores(decoded(some, members))))
+            with self.searching(problem):
+                scores = some.scores(decoded(some, members), moved=_points(some, members))
+            losses.append(some.goal.cross_entropy(scores))
         return torch.cat(losses).view(len(problem), -1).nan_to_num(torch.inf)
+
+
+def _points(problem: Problem, genes: Tensor) -> Tensor:
+    return genes[:, :, 0].floor().long() % problem.clean.shape[1]
 
 
 def decoded(problem: Problem, genes: Tensor) -> Tensor:
     """The clouds for one genome each (B, points, 4). Where an index repeats, the last gene wins."""
     clean = problem.clean
-    index = genes[:, :, 0].floor().long() % clean.shape[1]
+    index = _points(problem, genes)
     numbers = torch.arange(index.shape[1], device=index.device).expand_as(index)
     last = index.new_zeros(clean.shape[:2]).scatter_reduce_(1, index, numbers, "amax").gather(1, index)
     offsets = genes[:, :, 1:] * (last == numbers)[:, :, None]

@@ -9,10 +9,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from pointnudge import ops
+from pointnudge.attacks.view import Seen
 from pointnudge.core import Problem
 from pointnudge.core.clouds import radii
 
 _SITES = 256
+_PATIENCE = 8  # attempts after which the clouds still standing are worth preparing for many more
 
 
 def reach(problem: Problem) -> Tensor:
@@ -61,9 +63,13 @@ def placed(problem: Problem, positions: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class Search:
-    """Tries placements, keeps each cloud's best, and drops a cloud from `problem` once it is fooled."""
+    """Tries placements, keeps each cloud's best, and drops a cloud from `problem` once it is fooled.
 
-    def __init__(self, problem: Problem) -> None:
+    A `rough` search runs in low precision, and checks each success in float32.
+    """
+
+    def __init__(self, problem: Problem, rough: bool = False) -> None:
+        self._rough, self._attempts = rough, 0
         self.result = problem.clean.clone()
         self.fooled = torch.zeros(len(problem), dtype=torch.bool, device=problem.clean.device)
         self.problem = problem
@@ -81,9 +87,13 @@ class Search:
 
     def attempt(self, positions: Tensor, *, gradient: bool = False) -> None:
         """One pass. Leaves the reached positions in state "tried", and their gradient in "gradient"."""
+        self._attempts += 1
+        if self._attempts == _PATIENCE:
+            self.problem = self.problem.sparse()
         problem, state = self.problem, self.state
         xyz, index = placed(problem, positions)
-        scores = problem.scores(xyz.requires_grad_(gradient))
+        with ops.low_precision(self._rough):
+            scores = problem.scores(xyz.requires_grad_(gradient), moved=index)
         margin = problem.goal.margin(scores)
         if gradient:
             state["gradient"] = ops.gather(problem.gradient(margin, xyz), index)
@@ -91,7 +101,8 @@ class Search:
         state["tried"] = ops.gather(xyz, index)
         state["best"] = torch.where((margin < state["lowest"])[:, None, None], state["tried"], state["best"])
         state["lowest"] = state["lowest"].minimum(margin)
-        fooled = problem.confirmed(xyz, problem.fooled(scores) == 1)
+        fooled = Seen(scores, None, self._rough).fooled(problem, xyz, torch.ones_like(margin, dtype=torch.bool))
+        fooled = problem.confirmed(xyz, fooled == 1)
         better = (margin < state["overall"]) | fooled
         state["overall"] = state["overall"].minimum(margin)
         self.result[self._rows[better]] = xyz[better]

@@ -7,11 +7,12 @@ from pydantic import Field
 from torch import Tensor
 
 from pointnudge.attacks.placement import Search
+from pointnudge.attacks.rough import RoughAttack
 from pointnudge.attacks.stepping import direction
-from pointnudge.core import Attack, Budget, Problem
+from pointnudge.core import Budget, Problem
 
 
-class SparseSearch(Attack):
+class SparseSearch(RoughAttack):
     """Probe positions at the edge of reach, refine the best by gradient, and stop at the first success."""
 
     name = "sparse-search"
@@ -22,6 +23,7 @@ class SparseSearch(Attack):
     probes: int = Field(16, gt=0, description="placements tried per round, without gradients")
     rate: float = Field(0.5, gt=0, description="the first step's length, as a share of the reach")
     fewest: bool = Field(False, description="find the fewest points, up to the budget's, that fool each cloud")
+    bfloat16: bool = True
 
     def passes(self) -> int:
         return self.rounds * (self.steps + self.probes)
@@ -30,7 +32,7 @@ class SparseSearch(Attack):
         return self._fewest(problem) if self.fewest else self._search(problem).result
 
     def _search(self, problem: Problem) -> Search:
-        search, single = Search(problem), problem.movable == 1
+        search, single = Search(problem, self.is_rough(problem)), problem.movable == 1
         for round_ in range(self.rounds):
             if single:  # a fresh start; with more points, the best placement is reshuffled instead
                 search.state["lowest"] = torch.full_like(search.state["lowest"], torch.inf)

@@ -29,11 +29,13 @@ class Stepping(GradientAttack):
         *,
         stop: bool = False,
         repeats: bool = True,
+        only: Tensor | None = None,
     ) -> Tensor:
         """The iterate after `steps` moves or, with `stop`, the first that fools the victim.
 
         If the move depends on the iterate alone (`repeats`), one that returns to an earlier iterate is
         on a cycle, whose whole laps are skipped. That does not change the outcome.
+        `only` (B, P) lists the points that the move changes and reads the gradient of, if not all.
         """
         xyz = xyz.clone()
         remaining = torch.full((len(xyz),), steps, device=xyz.device)
@@ -41,7 +43,7 @@ class Stepping(GradientAttack):
         mark, marked_at = xyz.clone(), 0
         for step in range(1, steps + 1):
             current = xyz[rows].requires_grad_()
-            seen = self.viewed(some, current)
+            seen = self.viewed(some, current, None if only is None else only[rows])
             gradient = some.gradient(self.objective(some, seen.scores), current)
             current = current.detach()
             moved = move(some, current, gradient, rows, (step - 1) / steps)

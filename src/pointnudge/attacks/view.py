@@ -1,14 +1,12 @@
 """The base of gradient attacks, any of which can look at the cloud through a scale-and-shear view."""
 
-from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import torch
-from pydantic import Field
 from torch import Tensor
 
-from pointnudge import ops
-from pointnudge.core import Attack, Problem
+from pointnudge.attacks.rough import RoughAttack
+from pointnudge.core import Problem
 from pointnudge.core.deformation import Deformation
 
 
@@ -17,7 +15,7 @@ class Seen(NamedTuple):
 
     scores: Tensor
     deformed: Tensor | None  # which clouds the view changed, if it could change any
-    rough: bool  # whether it ran in bfloat16
+    rough: bool  # whether it ran in low precision
 
     def fooled(self, problem: Problem, xyz: Tensor, wanted: Tensor) -> Tensor:
         """`problem.fooled` of `xyz` itself where `wanted`, else 0. This pass serves if it was a true one."""
@@ -31,23 +29,14 @@ class Seen(NamedTuple):
         return share
 
 
-class GradientAttack(Deformation, Attack):
+class GradientAttack(Deformation, RoughAttack):
     """The view only enters the loss: budgets, distances and verdicts all concern the cloud itself."""
 
-    bfloat16: bool = Field(False, description="take gradients of our networks in bfloat16, where that is faster")
-
-    def _is_rough(self, problem: Problem) -> bool:
-        return self.bfloat16 and problem.victim.is_tuned and ops.has_bfloat16(problem.clean.device)
-
-    def searching(self, problem: Problem) -> AbstractContextManager[None]:
-        """The precision for passes that only give a direction."""
-        return ops.low_precision(self._is_rough(problem))
-
-    def viewed(self, problem: Problem, xyz: Tensor) -> Seen:
-        """A pass on a fresh view of `xyz`."""
+    def viewed(self, problem: Problem, xyz: Tensor, moved: Tensor | None = None) -> Seen:
+        """A pass on a fresh view of `xyz`. `moved` is as in `Problem.scores`."""
         deformed = None
         if self.p_a:
             matrices, deformed = self.matrices(problem.draws)
-            xyz = xyz @ matrices
+            xyz, moved = xyz @ matrices, None
         with self.searching(problem):
-            return Seen(problem.scores(xyz), deformed, self._is_rough(problem))
+            return Seen(problem.scores(xyz, moved=moved), deformed, self.is_rough(problem))

@@ -11,6 +11,7 @@ Out = Annotated[Path, Option(help="The run folder. Running again in it resumes."
 Models = Annotated[
     list[str] | None, Option("--model", metavar="NAME=MODEL", help="Use MODEL where the experiment has NAME.")
 ]
+Sources = Annotated[list[str] | None, Option("--source", help="Attack only this model; may be repeated.")]
 Schedule = Annotated[float, Option(help="The share of each attack's steps and rounds to run.")]
 DryRun = Annotated[bool, Option("--dry-run", help="List the work and estimate its time, without doing it.")]
 Seed = Annotated[int | None, Option(help="Decides every random draw. [default: the experiment's]")]
@@ -24,6 +25,7 @@ def _command(shipped: bool) -> Any:
         out: Out,
         data: Annotated[Path | None, Option(help="The data set to run on.")] = None,
         models: Models = None,
+        sources: Sources = None,
         split: options.Split = None,
         limit: options.Limit = None,
         cloud_points: options.CloudPoints = None,
@@ -40,6 +42,7 @@ def _command(shipped: bool) -> Any:
             raise PointnudgeError("--model must be NAME=MODEL")
         changes: dict[str, Any] = {"data": data, "models": dict(each.split("=", 1) for each in models or ())}
         changes |= {
+            "sources": sources or (),
             "split": split,
             "limit": limit,
             "points": cloud_points,

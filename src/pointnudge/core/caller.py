@@ -102,11 +102,19 @@ class Caller:
             for weight in learning:
                 weight.requires_grad_(True)
 
-    def __call__(self, points: Tensor, seeds: Tensor) -> Tensor:
+    def _check_channels(self, points: Tensor) -> None:
         if self.channels is not None and points.shape[2] < self.channels:
             raise PointnudgeError(
                 f"the model takes {self.channels} channels per point, but the clouds have {points.shape[2]}"
             )
+
+    def for_network(self, points: Tensor) -> Tensor:
+        """`points` as one of our networks takes them."""
+        self._check_channels(points)
+        return points[:, :, : self.channels].to(self._floats[0].dtype)
+
+    def __call__(self, points: Tensor, seeds: Tensor) -> Tensor:
+        self._check_channels(points)
         with self.frozen():
             if self.random is None:
                 before = _generator_states(points.device)
@@ -139,7 +147,7 @@ class Caller:
 
     def _scores(self, points: Tensor) -> Tensor:
         if isinstance(self.model, Network):
-            return self.model(points[:, :, : self.channels].to(self._floats[0].dtype)).float()
+            return self.model(self.for_network(points)).float()
         failures: list[Exception] = []
         for layout, channels in self._conventions(points.shape[2]):
             try:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, ClassVar
 
 import torch
@@ -10,6 +11,8 @@ from torch import Tensor
 from pointnudge import ops
 from pointnudge.core.clouds import Clouds, by_size, checked, merged_clouds, repeated
 from pointnudge.core.draws import Draws, identities, next_seeds
+from pointnudge.core.fingerprints import fingerprint
+from pointnudge.core.memo import once
 from pointnudge.core.method import Method
 
 Scorer = Callable[[Clouds, Tensor], Tensor]  # clouds, and a seed for each, to scores
@@ -34,7 +37,11 @@ class Defense(Method):
         return self.apply(points, Draws.seeded(seeds if self.is_random else torch.zeros_like(seeds), points.device))
 
     def scores(self, inner: Scorer, points: Tensor, seeds: Tensor) -> Tensor:
-        defended = self._applied(points, seeds)
+        defended = once(  # every target model of an experiment meets the same defended clouds
+            "defences",
+            lambda: fingerprint(self.fingerprint(), points, seeds if self.is_random else None),
+            partial(self._applied, points, seeds),
+        )
         scores = inner(defended, next_seeds(seeds))
         if scores.ndim == 2:
             return scores

@@ -16,6 +16,7 @@ from pointnudge.core.goal import Goal, per_cloud
 from pointnudge.core.method import Method
 from pointnudge.core.victim import Victim
 from pointnudge.errors import PointnudgeError
+from pointnudge.networks.leaders import Leaders
 
 _AVERAGED = 4  # passes of a random victim behind each gradient
 
@@ -44,6 +45,7 @@ class Problem:
     slopes: Tensor | None
     ledger: Ledger
     rows: Tensor  # of these clouds in the ledger
+    leaders: Leaders | None = None
 
     def __len__(self) -> int:
         return len(self.points)
@@ -60,20 +62,26 @@ class Problem:
             draws=self.draws[rows],
             slopes=None if self.slopes is None else self.slopes[rows],
             rows=self.rows[rows],
+            leaders=None if self.leaders is None else self.leaders[rows],
         )
+
+    def sparse(self) -> "Problem":
+        """This problem, prepared for many passes that name their `moved` points. That costs a few passes."""
+        return replace(self, leaders=self.victim.leaders(self.points, self.movable))
 
     @property
     def movable(self) -> int:
         """How many points may move."""
         return self.clean.shape[1] if self.budget.points is None else self.budget.points
 
-    def scores(self, xyz: Tensor, index: Tensor | None = None) -> Tensor:
+    def scores(self, xyz: Tensor, index: Tensor | None = None, *, moved: Tensor | None = None) -> Tensor:
         """The victim's logits, counted as queries. `index` (B, M) says which points `xyz` has, if not all.
 
+        `moved` (B, P) promises that no other points have changed or need a gradient; see `sparse`.
         When `xyz` needs a gradient and the victim is random, they are the mean of several passes.
         """
         clouds = Clouds(with_channels(xyz, self.points, self.slopes, index))
-        scores = self._pass(clouds)
+        scores = self._pass(clouds, moved)
         if xyz.requires_grad and self.victim.random:
             scores = torch.stack([scores, *(self._pass(clouds) for _ in range(_AVERAGED - 1))]).mean(0)
         if not self.ledger.checked:
@@ -83,8 +91,10 @@ class Problem:
             raise NoGradient
         return scores
 
-    def _pass(self, clouds: Clouds) -> Tensor:
+    def _pass(self, clouds: Clouds, moved: Tensor | None = None) -> Tensor:
         self.ledger.queries.index_add_(0, self.rows, torch.ones_like(self.rows))  # rows may repeat
+        if self.leaders is not None and moved is not None:
+            return self.victim.nearby(clouds.points, self.leaders, moved)
         return self.victim.scores(clouds, next_seeds(self.ledger.seeds[self.rows] + self.ledger.queries[self.rows]))
 
     def gradient(self, loss: Tensor, variable: Tensor) -> Tensor:

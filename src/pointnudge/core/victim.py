@@ -22,6 +22,10 @@ from pointnudge.data.selection import class_names
 from pointnudge.errors import PointnudgeError, unknown
 from pointnudge.networks import Network
 from pointnudge.networks.grouping import Grouping
+from pointnudge.networks.leaders import Leaders
+from pointnudge.networks.pointnet import PointNet
+
+_FEW = 32  # moved points, beyond which looking up the others costs as much as computing them
 
 
 class Verdict(NamedTuple):
@@ -204,6 +208,19 @@ class Victim:
             rows.append(some)
             parts.append(step(points.to(self.device), seeds[some]))
         return merged(rows, parts).to(clouds.points.device)
+
+    def leaders(self, points: Tensor, moving: int) -> Leaders | None:
+        """What `nearby` needs for clouds that differ from `points` in `moving` points, if it can serve them."""
+        if not isinstance(self.model, PointNet) or self.defenses or moving > min(_FEW, points.shape[1] // 8):
+            return None
+        with self.caller.frozen():
+            return self.model.leaders(self.caller.for_network(points), moving)
+
+    def nearby(self, points: Tensor, leaders: Leaders, moved: Tensor) -> Tensor:
+        """`scores` of clouds in which only the points `moved` (B, P) have changed, with a gradient for those."""
+        assert isinstance(self.model, PointNet)
+        with self.caller.frozen():
+            return self.among_classes(self.model.nearby(self.caller.for_network(points), leaders, moved).float())
 
     def _undefended(self, points: Tensor, seeds: Tensor) -> Tensor:
         return self.among_classes(self.caller(points, seeds))

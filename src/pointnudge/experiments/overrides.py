@@ -1,6 +1,6 @@
 """An experiment file with what the caller changes in it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ def expansion_of(
     shipped: bool = False,
     data: str | Path | None = None,
     models: Mapping[str, str] | None = None,
+    sources: Sequence[str] = (),
     seed: int | None = None,
     schedule: float = 1.0,
     device: str | torch.device | None = None,
@@ -33,13 +34,16 @@ def expansion_of(
     lacking = [name for name, path in (plan.models | located).items() if path == ""]
     if len(lacking) == len(named):
         raise PointnudgeError(f"{experiment} needs models that do not ship: give --model {'|'.join(lacking)}=FILE")
+    offered = dict.fromkeys(name for grid in plan.grid for name in grid.sources if name not in lacking)
+    for name in set(sources) - offered.keys():
+        raise unknown("source of this experiment", name, offered)
     grids = [
-        grid.model_copy(update={"sources": [name for name in grid.sources if name not in lacking]})
+        grid.model_copy(update={"sources": [name for name in grid.sources if name in (sources or offered)]})
         for grid in plan.grid
     ]
     plan = plan.model_copy(
         update={
-            "grid": grids,
+            "grid": [grid for grid in grids if grid.sources],
             "data": type(plan.data)(**plan.data.model_dump() | changes),
             "models": plan.models | located,
             "seed": plan.seed if seed is None else seed,

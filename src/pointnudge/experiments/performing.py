@@ -13,6 +13,7 @@ from pointnudge.attacks import attack, matched_noise
 from pointnudge.core import Goal, Result
 from pointnudge.core.deformation import upright
 from pointnudge.core.goal import per_cloud
+from pointnudge.core.memo import Memo
 from pointnudge.data import Dataset
 from pointnudge.experiments.study import Craft, Step, Study, Verdicts, needs
 
@@ -28,18 +29,20 @@ class Job(NamedTuple):
     made: dict[str, Arrays]  # the stored crafts that the steps need
 
 
-def perform(study: Study, job: Job) -> Iterator[tuple[str, Arrays]]:
-    """Each step's key and outcome."""
+def perform(study: Study, job: Job, memo: Memo | None = None) -> Iterator[tuple[str, Arrays]]:
+    """Each step's key and outcome. Its seconds include those of the work that `memo` spared it."""
+    memo = memo or Memo()
     _, shard, steps, made = job
     results = {key: Result.from_arrays(arrays) for key, arrays in made.items()}
     for step in steps:
-        began, earlier = time.perf_counter(), [results[study.key(craft)] for craft in needs(step)]
-        if isinstance(step, Craft):
-            results[study.key(step)] = result = _craft(study, shard, step, earlier).described(shard)
-            arrays = result.arrays()
-        else:
-            arrays = _judge(study, step, earlier[0])
-        yield study.key(step), arrays | {"seconds": np.array(time.perf_counter() - began)}
+        began, earlier = time.perf_counter() + memo.saved, [results[study.key(craft)] for craft in needs(step)]
+        with memo.keeping("attacks" if isinstance(step, Craft) else "defences"):
+            if isinstance(step, Craft):
+                results[study.key(step)] = result = _craft(study, shard, step, earlier).described(shard)
+                arrays = result.arrays()
+            else:
+                arrays = _judge(study, step, earlier[0])
+        yield study.key(step), arrays | {"seconds": np.array(time.perf_counter() + memo.saved - began)}
 
 
 def _craft(study: Study, shard: Dataset, craft: Craft, earlier: list[Result]) -> Result:

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from pointnudge import progress
+from pointnudge.core.memo import Memo
 from pointnudge.experiments.performing import Arrays, Job, perform
 from pointnudge.experiments.store import Store
 from pointnudge.experiments.study import SHARD, Craft, Step, Study, needs, shard_key
@@ -53,9 +55,11 @@ def _jobs(study: Study, store: Store, shards: Shards, advance: progress.Advance)
 
 
 def _in_process(study: Study, jobs: Iterable[Job]) -> Iterator[tuple[Job, str, Arrays]]:
-    for job in jobs:
-        for key, arrays in perform(study, job):
-            yield job, key, arrays
+    for _, on_one_shard in groupby(jobs, lambda job: job.shard_key):
+        memo = Memo()
+        for job in on_one_shard:
+            for key, arrays in perform(study, job, memo):
+                yield job, key, arrays
 
 
 def complete(study: Study, store: Store, scheduler: str | None = None) -> Shards:

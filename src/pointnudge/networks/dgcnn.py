@@ -30,7 +30,8 @@ class DGCNN(Network):
         self.head = head([2 * width, 512, 256, classes], dropout=0.4, slope=0.2)
 
     def forward(self, points: Tensor) -> Tensor:
-        return self.head(ops.linear_max_mean(*self.whole.before_last(_stacked(self.edges, points))))
+        local = _stacked(self.edges, points)
+        return self.head(ops.linear_max_mean(local, *self.whole.fold_on(local)))
 
 
 class DGCNNSegmenter(Network):

@@ -44,7 +44,7 @@ class Dense(nn.Module):
         state = [(tensor.data_ptr(), tensor._version) for tensor in tensors]
         if self._frozen is None or self._frozen[0] != state:
             with torch.inference_mode(False), torch.no_grad():
-                self._frozen = state, self._normalised(*running)
+                self._frozen = state, self._normalised(*running)._replace(casts={})
         return self._frozen[1]
 
     def _moments(self, rows: Tensor) -> tuple[Tensor, Tensor]:
@@ -111,18 +111,17 @@ class MLP(nn.Module):
             folded.append(dense.fold(x))
         return folded
 
-    def before_last(self, x: Tensor) -> tuple[Tensor, Layer]:
-        """The last layer's input and that layer, so that a pooling can be fused with it."""
+    def fold_on(self, x: Tensor) -> list[Layer]:
+        """The layers as affine maps, for the input `x` (..., C)."""
         flat = x.flatten(0, -2)
-        *first, last = self.fold(len(flat), lambda index: flat.index_select(0, index))
-        return chain(x, first), last
+        return self.fold(len(flat), lambda index: flat.index_select(0, index))
 
     def forward(self, x: Tensor) -> Tensor:
-        return ops.linear(*self.before_last(x))
+        return chain(x, self.fold_on(x))
 
     def max(self, x: Tensor) -> Tensor:
         """The layers, then the maximum over the points: (B, N, C) to (B, out)."""
-        return ops.linear_max(*self.before_last(x))
+        return ops.stack_max(x, self.fold_on(x))
 
     def joined(self, whole: Tensor, local: Tensor) -> Tensor:
         """The layers on [whole (B, W), local (B, N, C)] at each point, multiplying `whole` once per cloud."""

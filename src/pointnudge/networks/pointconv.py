@@ -10,7 +10,7 @@ from pointnudge.networks.base import Network
 from pointnudge.networks.grouping import Grouping, Split, split_relative
 from pointnudge.networks.layers import MLP, chain, head
 
-_TILE = 2**15  # edges handled at once on the CPU
+_TILE = 2**13  # edges handled at once by each CPU thread
 
 
 class PointConvLevel(Grouping):
@@ -40,9 +40,9 @@ class PointConvLevel(Grouping):
         scale = ops.gather(scale / self.resolution, index)
         values = split_relative(self.features, xyz, features, centres, index)
         weights = split_relative(self.weights, xyz, None, centres, index)
-        step = max(_TILE // index[0].numel(), 1) if xyz.is_cpu else len(xyz)
+        step = max(_TILE // index[0].numel(), 1) * torch.get_num_threads() if xyz.is_cpu else len(xyz)
         sums = [
-            (value.mT @ (weight * part).to(value.dtype)).flatten(2)
+            ops.weighted_sums(value, weight * part).flatten(2)
             for value, weight, part in zip(_rows(values, step), _rows(weights, step), scale.split(step), strict=True)
         ]
         return centres, self.mix(torch.cat(sums))

@@ -5,7 +5,8 @@ from torch import Tensor, nn
 
 from pointnudge import ops
 from pointnudge.networks.base import Network
-from pointnudge.networks.layers import MLP, Dense, head
+from pointnudge.networks.layers import MLP, Dense, chain, head
+from pointnudge.networks.leaders import Leaders
 
 
 class TNet(nn.Module):
@@ -20,8 +21,8 @@ class TNet(nn.Module):
             nn.init.zeros_(parameter)
         self.penalty: Tensor | None = None  # ‖TTᵀ − I‖ of the latest training pass
 
-    def forward(self, x: Tensor) -> Tensor:
-        offset = self.head(self.mlp.max(x)).view(-1, self.size, self.size)
+    def forward(self, x: Tensor, pooled: Tensor | None = None) -> Tensor:
+        offset = self.head(self.mlp.max(x) if pooled is None else pooled).view(-1, self.size, self.size)
         identity = torch.eye(self.size, dtype=offset.dtype, device=x.device)
         matrix = offset + identity
         self.penalty = (matrix @ matrix.mT - identity).norm(dim=(1, 2)).mean() if self.training else None
@@ -37,10 +38,18 @@ class Encoder(nn.Module):
         self.feature_transform = TNet(64, 64) if feature_transform else nn.Identity()
         self.whole = MLP([64, 128, 1024], last_slope=1.0)
 
-    def forward(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """Features of the whole cloud (B, 1024) and of each point (B, N, 64)."""
-        local = self.feature_transform(self.local(self.input_transform(points)))
-        return self.whole.max(local), local
+    def each(self, points: Tensor) -> Tensor:
+        """The features of each point (B, N, 64)."""
+        return self.feature_transform(self.local(self.input_transform(points)))
+
+    def forward(self, points: Tensor, pooled: Tensor | None = None) -> Tensor:
+        """The features of the whole cloud (B, 1024). `pooled` is the input T-Net's maximum, if that is known."""
+        x = self.input_transform(points, pooled)
+        if isinstance(self.feature_transform, TNet):
+            return self.whole.max(self.feature_transform(self.local(x)))
+        local = self.local.fold_on(x)  # as one stack, only the winning points are revisited for the gradient
+        flat = x.flatten(0, 1)
+        return ops.stack_max(x, local + self.whole.fold(len(flat), lambda index: chain(flat[index], local)))
 
 
 class PointNet(Network):
@@ -53,11 +62,22 @@ class PointNet(Network):
         self.head = head([1024, 512, 256, classes], dropout=0.2)
 
     def forward(self, points: Tensor) -> Tensor:
-        return self.head(self.encoder(points)[0])
+        return self.head(self.encoder(points))
+
+    def leaders(self, clean: Tensor, moving: int) -> Leaders:
+        """What `nearby` needs to know of the clean clouds."""
+        return Leaders.of(self.encoder.input_transform.mlp, clean, moving)
+
+    def nearby(self, points: Tensor, leaders: Leaders, moved: Tensor) -> Tensor:
+        """The scores at half the cost, if only the points `moved` (B, P) have changed. Only their gradient is right.
+
+        The T-Net need see no others. Its matrix moves every point, so what follows it is computed in full.
+        """
+        return self.head(self.encoder(points, leaders.max(self.encoder.input_transform.mlp, points, moved)))
 
     def before_pooling(self, points: Tensor) -> Tensor:
         """The features (B, N, 1024) whose maximum over the points goes to `head`."""
-        return ops.linear(*self.encoder.whole.before_last(self.encoder(points)[1]))
+        return self.encoder.whole(self.encoder.each(points))
 
 
 class PointNetSegmenter(Network):
@@ -70,7 +90,8 @@ class PointNetSegmenter(Network):
         self.scores = Dense(128, classes, norm=False, slope=1.0)
 
     def forward(self, points: Tensor) -> Tensor:
-        return self.scores(self.decoder.joined(*self.encoder(points)))
+        local = self.encoder.each(points)
+        return self.scores(self.decoder.joined(self.encoder.whole.max(local), local))
 
 
 class PointNetVoter(Network):

@@ -16,12 +16,13 @@ edge_rows = tuned(plain.edge_rows)
 farthest_points = tuned(plain.farthest_points)
 gather_max = tuned(plain.gather_max)
 linear = tuned(plain.linear)
-linear_max = tuned(plain.linear_max)
 linear_max_mean = tuned(plain.linear_max_mean)
 nearest = tuned(plain.nearest)
+stack_max = tuned(plain.stack_max)
+weighted_sums = tuned(plain.weighted_sums)
 
 __all__ = [
     "Layer", "activate", "ball_query", "density", "edge_max", "edge_rows", "farthest_points", "gather",
-    "gather_max", "has_bfloat16", "linear", "linear_max", "linear_max_mean", "low_precision", "nearest",
-    "plain_only",
+    "gather_max", "has_bfloat16", "linear", "linear_max_mean", "low_precision", "nearest",
+    "plain_only", "stack_max", "weighted_sums",
 ]  # fmt: skip

@@ -19,6 +19,18 @@ class Layer(NamedTuple):
     weight: Tensor  # (out, in)
     bias: Tensor  # (out,)
     slope: float
+    casts: dict[torch.dtype, Tensor] | None = None  # a place to keep them, if the weight never changes
+
+
+def product_weight(layer: Layer) -> Tensor:
+    """The layer's weight, in the type in which to multiply by it."""
+    dtype = product_dtype(layer.weight)
+    if layer.casts is None:
+        return layer.weight.to(dtype)
+    if dtype not in layer.casts:
+        with torch.inference_mode(False):
+            layer.casts[dtype] = layer.weight.to(dtype)
+    return layer.casts[dtype]
 
 
 def activate(x: Tensor, slope: float) -> Tensor:
@@ -83,12 +95,19 @@ def density(xyz: Tensor, bandwidth: float) -> Tensor:
 def linear(x: Tensor, layer: Layer) -> Tensor:
     """`layer` applied along the last axis."""
     dtype = product_dtype(layer.weight)
-    return activate(functional.linear(x.to(dtype), layer.weight.to(dtype), layer.bias.to(dtype)), layer.slope)
+    return activate(functional.linear(x.to(dtype), product_weight(layer), layer.bias.to(dtype)), layer.slope)
 
 
-def linear_max(x: Tensor, layer: Layer) -> Tensor:
-    """`layer`, then the maximum over K: (..., K, C) to (..., out)."""
-    return linear(x, layer).max(-2).values.to(layer.weight.dtype)
+def stack_max(x: Tensor, layers: Sequence[Layer]) -> Tensor:
+    """`layers`, then the maximum over K: (..., K, C) to (..., out)."""
+    for layer in layers:
+        x = linear(x, layer)
+    return x.max(-2).values.to(layers[-1].weight.dtype)
+
+
+def weighted_sums(values: Tensor, weights: Tensor) -> Tensor:
+    """The sums over K of `values` (..., K, C) under each of `weights` (..., K, W): (..., C, W)."""
+    return values.mT @ weights.to(values.dtype)
 
 
 def linear_max_mean(x: Tensor, layer: Layer) -> Tensor:
@@ -112,7 +131,4 @@ def edge_rows(point_term: Tensor, centre_term: Tensor, index: Tensor, slope: flo
 
 def edge_max(point_term: Tensor, centre_term: Tensor, index: Tensor, slope: float, layers: Sequence[Layer]) -> Tensor:
     """A split layer as in `edge_rows`, one or more further `layers`, and the maximum over K: (B, S, out)."""
-    rows = activate(gather(point_term, index) + centre_term[:, :, None], slope)
-    for layer in layers[:-1]:
-        rows = linear(rows, layer)
-    return linear_max(rows, layers[-1])
+    return stack_max(activate(gather(point_term, index) + centre_term[:, :, None], slope), layers)

@@ -10,12 +10,11 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from pointnudge.ops.cpu.kernel import Array, kernel, stored, wide
-from pointnudge.ops.cpu.matrices import linear
-from pointnudge.ops.cpu.pooling import in_tiles, segment_max
+from pointnudge.ops.cpu.matrices import linear, rounded_up
+from pointnudge.ops.cpu.stack import parameters, pooled, unpooled
+from pointnudge.ops.cpu.winners import in_tiles
 from pointnudge.ops.plain import Layer
 from pointnudge.ops.precision import product_dtype
-
-_ROUND = 1024  # oneDNN compiles a kernel for each row count, so counts are rounded up to few values
 
 
 @kernel()
@@ -97,69 +96,98 @@ def _add_terms(points: Array, centres: Array, sources: Array, bounds: Array, slo
 
 @kernel()
 def _to_terms(
-    gradient: Array, rows: Array, sources: Array, bounds: Array, slope: float, points: Array, centres: Array
+    gradient: Array,
+    points: Array,
+    centres: Array,
+    sources: Array,
+    bounds: Array,
+    slope: float,
+    for_points: Array,
+    for_centres: Array,
 ) -> None:
     clouds, count, channels = centres.shape
     for b in prange(clouds):
         for s in range(count):
-            centre = centres[b, s]
+            centre, for_centre = centres[b, s], for_centres[b, s]
             group = np.int64(b) * count + s
             for r in range(bounds[group], bounds[group + 1]):
-                point, incoming, output = points[b, sources[r]], gradient[r], rows[r]
+                point, for_point, incoming = points[b, sources[r]], for_points[b, sources[r]], gradient[r]
                 for c in range(channels):
                     value = wide(incoming[c])
-                    value = value if wide(output[c]) > 0 else value * slope
-                    point[c] += value
-                    centre[c] += value
+                    value = value if point[c] + centre[c] > 0 else value * slope
+                    for_point[c] += value
+                    for_centre[c] += value
+
+
+def _edges(points: Tensor, centres: Tensor, sources: Tensor, bounds: Tensor, slope: float, then: Layer) -> Tensor:
+    """A split layer's output on each edge, in the type that `then` multiplies."""
+    rows = torch.empty(len(sources), points.shape[2], dtype=product_dtype(then.weight))
+    rows[int(bounds[-1]) :] = 0
+    _add_terms(points, centres, sources, bounds, float(slope), rows)
+    return rows
+
+
+def _terms(
+    gradient: Tensor, points: Tensor, centres: Tensor, sources: Tensor, bounds: Tensor, slope: float
+) -> tuple[Tensor, Tensor]:
+    """The gradients of a split layer's two terms, from that of its edges."""
+    found = points.new_zeros(points.shape), centres.new_zeros(centres.shape)
+    _to_terms(gradient, points, centres, sources, bounds, float(slope), *found)
+    return found
 
 
 class _SplitLayer(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, points: Tensor, centres: Tensor, index: Tensor, slope: float, then: Layer) -> Tensor:
+        arguments = points, centres, index.flatten(), torch.arange(0, index.numel() + 1, index.shape[2])
+        ctx.save_for_backward(*arguments)
+        ctx.slope = slope
+        return _edges(*arguments, slope, then)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        points, centres, sources, bounds = ctx.saved_tensors
+        return *_terms(gradient, points, centres, sources, bounds, ctx.slope), None, None, None
+
+
+def edge_rows(point_term: Tensor, centre_term: Tensor, index: Tensor, slope: float, then: Layer) -> Tensor:
+    rows = _SplitLayer.apply(point_term.float(), centre_term.float(), index, slope, then)
+    return linear(rows, then).view(*index.shape, -1)
+
+
+class _EdgeMax(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any,
         points: Tensor,
         centres: Tensor,
-        sources: Tensor,
-        bounds: Tensor,
+        index: Tensor,
         slope: float,
-        dtype: torch.dtype,
+        layers: Sequence[Layer],
+        *parameters: Tensor,
     ) -> Tensor:
-        rows = torch.empty(len(sources), points.shape[2], dtype=dtype)
-        rows[int(bounds[-1]) :] = 0
-        _add_terms(points, centres, sources, bounds, float(slope), rows)
-        ctx.save_for_backward(rows, sources, bounds)
-        ctx.slope, ctx.shapes = float(slope), (points.shape, centres.shape)
-        return rows
+        groups = index.flatten(0, 1)
+        sources = torch.empty(rounded_up(groups.numel()) + 1, dtype=torch.long)
+        bounds = torch.empty(len(groups) + 1, dtype=torch.long)
+        _drop_padding(groups, sources, bounds)
+        sources = sources[: rounded_up(int(bounds[-1]))]
+        ctx.learning, ctx.slope, ctx.slopes = any(ctx.needs_input_grad[5:]), slope, [each.slope for each in layers]
+        rows = _edges(points, centres, sources, bounds, slope, layers[0])
+        best, kept = pooled(rows, bounds, None, layers, ctx.learning)
+        ctx.save_for_backward(points, centres, sources, *kept)
+        return best
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        points, centres = (torch.zeros(shape, dtype=torch.float32) for shape in ctx.shapes)
-        _to_terms(gradient, *ctx.saved_tensors, ctx.slope, points, centres)
-        return points, centres, None, None, None, None
-
-
-def edge_rows(point_term: Tensor, centre_term: Tensor, index: Tensor, slope: float, then: Layer) -> Tensor:
-    bounds = torch.arange(0, index.numel() + 1, index.shape[2])
-    rows = _SplitLayer.apply(
-        point_term.float(), centre_term.float(), index.flatten(), bounds, slope, product_dtype(then.weight)
-    )
-    return linear(rows, then).view(*index.shape, -1)
+        points, centres, sources, *kept = ctx.saved_tensors
+        (values, rows, bounds), learned = unpooled(gradient, kept, ctx.slopes, ctx.learning)
+        return *_terms(values, points, centres, sources[rows], bounds, ctx.slope), None, None, None, *learned
 
 
 def edge_max(point_term: Tensor, centre_term: Tensor, index: Tensor, slope: float, layers: Sequence[Layer]) -> Tensor:
     step = in_tiles(len(index), index[0].numel() * point_term.shape[2])
-    pooled = []
-    for points, centres, groups in zip(
-        point_term.float().split(step), centre_term.float().split(step), index.split(step), strict=True
-    ):
-        groups = groups.flatten(0, 1)
-        sources = torch.empty(groups.numel() + _ROUND, dtype=torch.long)
-        bounds = torch.empty(len(groups) + 1, dtype=torch.long)
-        _drop_padding(groups, sources, bounds)
-        sources = sources[: -(-int(bounds[-1]) // _ROUND) * _ROUND]
-        rows = _SplitLayer.apply(points, centres, sources, bounds, slope, product_dtype(layers[0].weight))
-        for layer in layers[:-1]:
-            rows = linear(rows, layer)
-        pooled.append(segment_max(rows, bounds, layers[-1], len(groups)))
-    return torch.cat(pooled).view(*index.shape[:2], -1)
+    tiles = zip(point_term.float().split(step), centre_term.float().split(step), index.split(step), strict=True)
+    best = [_EdgeMax.apply(*tile, slope, layers, *parameters(layers)) for tile in tiles]
+    return torch.cat(best).view(*index.shape[:2], -1)

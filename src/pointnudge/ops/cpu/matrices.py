@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from pointnudge.ops.plain import Layer, activate
+from pointnudge.ops.plain import Layer, activate, product_weight
 from pointnudge.ops.precision import product_dtype
 
 # On x86 `torch.mm` uses MKL, which runs at half of oneDNN's rate on AMD processors.
@@ -25,6 +25,12 @@ def product(x: Tensor, weight: Tensor, bias: Tensor | None = None, slope: float 
         weight = weight.contiguous()
     name, settings = ("none", []) if slope == 1 else ("leaky_relu", [slope]) if slope else ("relu", [])
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, name, settings, "")
+
+
+def rounded_up(rows: int) -> int:
+    """At most a sixteenth more than `rows`, or 64. oneDNN compiles a kernel per row count, so few are used."""
+    unit = max(1 << rows.bit_length() >> 5, 64)
+    return max(-(-rows // unit), 1) * unit
 
 
 def _bfloat16_in_onednn() -> bool:
@@ -68,5 +74,24 @@ class _Linear(torch.autograd.Function):
 def linear(x: Tensor, layer: Layer) -> Tensor:
     dtype = product_dtype(layer.weight)
     rows = x.reshape(-1, x.shape[-1]).to(dtype)
-    y = _Linear.apply(rows, layer.weight.to(dtype), layer.bias.to(dtype), layer.slope)
+    y = _Linear.apply(rows, product_weight(layer), layer.bias.to(dtype), layer.slope)
     return y.view(*x.shape[:-1], len(layer.weight))
+
+
+class _WeightedSums(torch.autograd.Function):
+    """Autograd's own backward pass would transpose the large gradient of the values."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, weights: Tensor) -> Tensor:
+        ctx.save_for_backward(values, weights)
+        return values.mT @ weights
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        values, weights = ctx.saved_tensors
+        return weights @ gradient.mT, values @ gradient
+
+
+def weighted_sums(values: Tensor, weights: Tensor) -> Tensor:
+    return _WeightedSums.apply(values, weights.to(values.dtype))
