@@ -22,7 +22,7 @@ def seconds(call):
     """The best of a few calls, after one that compiles and warms up."""
     call()
     times = []
-    while len(times) < 2 or (sum(times) < 1 and len(times) < 20):
+    while sum(times) < 1 and len(times) < 20:
         began = time.perf_counter()
         call()
         times.append(time.perf_counter() - began)
@@ -69,9 +69,11 @@ def main():
     parser.add_argument("--clouds", type=int, nargs="+", default=[1, 16, 256])
     parser.add_argument("--points", type=int, nargs="+", default=[256, 1024, 1500, 4096])
     parser.add_argument("--floors", action="store_true", help="also print the arithmetic floors")
+    parser.add_argument("--memory", action="store_true", help="also measure peak memory (Linux only)")
     arguments = parser.parse_args()
     print("| Case | Clouds | Points | Ours, ms per cloud | Plain | Ratio | Ours, MiB | Plain |")
     print("|---" * 8 + "|")
+    ratios = []
     for clouds, size in product(arguments.clouds, arguments.points):
         data = pn.load_data(arguments.data, limit=clouds, points=size, seed=41)
         if data.points.shape[1] != size:
@@ -80,10 +82,12 @@ def main():
             if any(fnmatch(name, pattern) for pattern in arguments.patterns):
                 calls = case(data.points, data.labels)
                 ours, plain = (1e3 * seconds(call) / clouds if call else float("nan") for call in calls)
-                measurable = sys.platform == "linux" and not name.startswith("command")
+                measurable = arguments.memory and not name.startswith("command")
                 memory = [f"{peak_mebibytes(call):.0f}" if call and measurable else "" for call in calls]
                 cells = [name, clouds, size, f"{ours:.2f}", f"{plain:.2f}", f"{plain / ours:.2f}", *memory]
                 print("|", " | ".join(map(str, cells)), "|", flush=True)
+                ratios += [(plain / ours, f"{name} on {clouds} × {size}")] if calls[1] else []
+    print("Smallest ratios:", ", ".join(f"{name} {ratio:.2f}" for ratio, name in sorted(ratios)[:5]))
     if arguments.floors:
         floors(data.points, data.labels)
 

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import torch
 from torch.nn import functional
 
 import pointnudge as pn
+from benchmarks import plain_attacks
 from benchmarks.plain_networks import Plain
 from pointnudge import ops
 from pointnudge.data import write_ply
@@ -58,13 +60,27 @@ def _short(spec):
 
 
 def attack(name, points, labels):
-    """Our loop on our network, against our loop on the plain network and ops."""
-    spec, _, model = name.partition("@")
-    victim = pn.load_model(model or "pointnet", device="cpu")
+    """On PointNet: our loop on our network, against our loop on the plain network and ops."""
+    victim = pn.load_model("pointnet", device="cpu")
     ours, plain = (
-        partial(pn.attack, each, points, labels, _short(spec)) for each in (victim, pn.Victim(Plain(victim.model)))
+        partial(pn.attack, each, points, labels, _short(name)) for each in (victim, pn.Victim(Plain(victim.model)))
     )
     return ours, partial(_plainly, plain)
+
+
+def nudges(name, points, labels):
+    """Against the plain algorithm on the plain network. Ours is timed whole, with its checks and its verdict."""
+    spec, network, count = name.split("/")
+    victim, budget = pn.load_model(network, device="cpu"), pn.Budget(points=int(count))
+    method = pn.Attack.parse(spec).resolved(budget, targeted=False)
+    if spec == "nudge":
+        method = method.changed(steps=100 if network == "pointnet" else STEPS)
+        plain = partial(plain_attacks.nudge, steps=method.steps, epsilon=method.epsilon)
+    else:
+        method = method.changed(steps=10 if network == "pointnet" else 1)
+        plain = partial(plain_attacks.nudge_de, steps=method.steps, pool=method.pool)
+    ours = partial(pn.attack, victim, points, labels, method, budget=budget)
+    return ours, partial(plain, Plain(victim.model), points, labels, budget.points)
 
 
 def overhead(name, points, labels):
@@ -116,7 +132,8 @@ def cases():
     names = {
         gradient: NETWORKS,
         training: NETWORKS,
-        attack: [*attacks, *(f"nudge@{network}" for network in NETWORKS[1:])],
+        attack: attacks,
+        nudges: ["/".join(parts) for parts in product(("nudge", "nudge-de"), NETWORKS, ("1", "10"))],
         overhead: ("gradient", "ss-3d-adv"),
         defense: defenses,
         reader: ("ply", "npy", "xyz"),

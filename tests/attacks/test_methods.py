@@ -280,7 +280,16 @@ def test_multiview_shows_the_model_quarters():
         [0],
         "multiview:steps=2",
     )
-    assert sizes == [(4, 100), (4, 100), (1, 400)]
+    assert sizes == [(1, 400)] * 4 + [(4, 100), (4, 100), (1, 400)]  # its turns, its steps and the verdict
+
+
+def test_multiview_uses_only_the_turns_that_the_model_knows():
+    seen, points = [], clouds(1, 64) * torch.tensor([9.0, 0.1, 1.0])
+    victim = pn.Victim(lambda x: seen.append(x.detach()) or x.abs().amax(1))  # a quarter turn changes its mind
+    pn.attack(victim, points + torch.tensor([1.0, 0, 0]), [0], "multiview:steps=9,p_a=0", budget=pn.Budget(radius=0.01))
+    views = torch.cat(seen[4:-1])
+    assert (views.abs().amax(1).argmax(1) == 0).all()
+    assert views[:, :, 0].mean(1).sign().unique().tolist() == [-1, 1]  # half turns are used
 
 
 @pytest.mark.parametrize("spec", ["3d-adv:steps=25,rounds=1", "ss-aof:steps=20", "sparse-search"])

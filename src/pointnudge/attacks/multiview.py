@@ -12,7 +12,7 @@ from pointnudge.core import Problem
 
 
 class Multiview(GradientAttack):
-    """Average the gradient over thinned, scaled and sheared views, so that no one model's quirks are used."""
+    """Average the gradient over thinned, turned, scaled and sheared views, so that no model's quirks are used."""
 
     name = "multiview"
     segments = False
@@ -20,11 +20,27 @@ class Multiview(GradientAttack):
     steps: int = Field(100, gt=0)
     views: int = Field(4, gt=0, description="per step")
     share: float = Field(0.25, gt=0, le=1, description="of the points, in each view")
+    turns: bool = Field(
+        True, description="also turn views about the up axis, by the quarter turns that the model knows"
+    )
     momentum: float = Field(0.9, ge=0, le=1)
     rate: float = Field(0.15, gt=0, description="a step's length, as a share of what the budget allows a point")
     bfloat16: bool = True
     p_a: float = Field(1.0, ge=0, le=1)
     p_s: float = Field(0.5, ge=0, le=1)
+
+    @torch.no_grad()
+    def _turns(self, problem: Problem) -> Tensor:
+        """Each cloud's quarter turns (B, 4, 3, 3). One that changes its clean prediction is left out, as no turn."""
+        identity = torch.eye(3, device=problem.clean.device)
+        axis = identity["xyz".index(self.up)]
+        quarter = torch.linalg.cross(axis[None], identity) + axis[:, None] * axis
+        turns = [identity.expand(len(problem), 3, 3)]
+        upright = problem.scores(problem.clean).argmax(1)
+        for turn in (quarter, quarter @ quarter, quarter.T):
+            known = problem.scores(problem.clean @ turn).argmax(1) == upright
+            turns.append(torch.where(known[:, None, None], turn, identity))
+        return torch.stack(turns, 1)
 
     def run(self, problem: Problem) -> Tensor:
         xyz, count = problem.clean, problem.clean.shape[1]
@@ -32,12 +48,18 @@ class Multiview(GradientAttack):
         length = self.rate * reach(problem)
         velocity = torch.zeros_like(xyz)
         views = problem[torch.arange(len(problem)).repeat_interleave(self.views)]
+        turns = self._turns(problem).repeat_interleave(self.views, 0) if self.turns else None
         for step in range(self.steps):
             seen = xyz.repeat_interleave(self.views, 0).requires_grad_()
             index = views.draws.distinct(count, size)
+            matrices = self.matrices(views.draws)[0]
+            if turns is not None:
+                matrices = matrices @ turns[torch.arange(len(turns)), views.draws.integers(4)]
             with self.searching(problem):
-                scores = views.scores(ops.gather(seen, index) @ self.matrices(views.draws)[0], index)
+                scores = views.scores(ops.gather(seen, index) @ matrices, index)
             gradient = views.gradient(views.goal.margin(scores), seen).unflatten(0, (-1, self.views)).sum(1)
+            gradient = direction(gradient, "l2")  # then the root of each point's length: more points share the budget
+            gradient = gradient / gradient.norm(dim=2, keepdim=True).clamp(min=1e-12).sqrt()
             velocity = self.momentum * velocity + direction(gradient, "l2")
             xyz = problem.project(xyz - length * (1 - step / self.steps / 2) * direction(velocity, "l2"))
         return xyz

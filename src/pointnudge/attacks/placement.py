@@ -114,6 +114,15 @@ class Search:
             self._rows, self.problem = self._rows[~done], self.problem[~done]
             self.state = {name: values[~done] for name, values in self.state.items()}
 
+    def proposal(self, step: int, steps: int, fresh: int) -> Tensor:
+        """Placement `step` of a random search of `steps`: `fresh` new ones, then ever smaller changes to the best."""
+        left = 1 - step / steps
+        if step < fresh:
+            return self.explore(step, 1.0)
+        if step % 2:
+            return self.explore(fresh + (step - fresh) // 2, 0.4 * left**2)
+        return self.gathered(0.5 * left + 0.1, 0.4 * left**2)
+
     def explore(self, number: int, share: float) -> Tensor:
         """The best placement with a `share` of its points, at least one, sent to other sites.
 

@@ -26,18 +26,11 @@ class QuerySearch(Attack):
         # What one more placement can cost at most, with the final verdict.
         reserve = 1 + 3 * problem.victim.passes if problem.victim.random else 2
         probes = max(self.probes // problem.movable, 1)
-        visited = 0
         for step in range(steps):
             if self.queries is not None:
                 spent = problem.ledger.queries[search.problem.rows].to(problem.clean.device)
                 search.drop(spent + reserve > self.queries, fooled=False)
             if not search:
                 break
-            done = step / steps
-            share = 1.0 if step < probes else 0.4 * (1 - done) ** 2
-            if step < probes or step % 2:
-                search.attempt(search.explore(visited, share))
-                visited += 1
-            else:
-                search.attempt(search.gathered(0.5 * (1 - done) + 0.1, share))
+            search.attempt(search.proposal(step, steps, probes))
         return search.result

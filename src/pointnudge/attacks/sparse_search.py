@@ -18,29 +18,30 @@ class SparseSearch(RoughAttack):
     name = "sparse-search"
     default_budget = Budget(points=10, radius=0.5)
 
-    steps: int = Field(12, gt=0, description="gradient steps per round")
+    steps: int = Field(10, gt=0, description="gradient steps per round")
     rounds: int = Field(6, gt=0)
-    probes: int = Field(16, gt=0, description="placements tried per round, without gradients")
-    rate: float = Field(0.5, gt=0, description="the first step's length, as a share of the reach")
+    probes: int = Field(16, gt=0, description="placements tried per round; half as many again for several points")
+    rate: float = Field(0.4, gt=0, description="the first step's length, as a share of the reach")
     fewest: bool = Field(False, description="find the fewest points, up to the budget's, that fool each cloud")
     bfloat16: bool = True
 
     def passes(self) -> int:
-        return self.rounds * (self.steps + self.probes)
+        return self.rounds * (self.steps + self.probes * 3 // 2)
 
     def run(self, problem: Problem) -> Tensor:
         return self._fewest(problem) if self.fewest else self._search(problem).result
 
     def _search(self, problem: Problem) -> Search:
         search, single = Search(problem, self.is_rough(problem)), problem.movable == 1
-        for round_ in range(self.rounds):
-            if single:  # a fresh start; with more points, the best placement is reshuffled instead
+        probes = self.probes if single else self.probes * 3 // 2
+        total = self.rounds * probes
+        for first in range(0, total, probes):
+            if single:  # a fresh start; with more points, the best placement is changed instead
                 search.state["lowest"] = torch.full_like(search.state["lowest"], torch.inf)
-            for probe in range(self.probes if single else max(self.probes // 2, 1)):
+            for step in range(first, first + probes):
                 if search:
-                    share = 1.0 if round_ == 0 and probe < 3 else 0.2
-                    search.attempt(search.explore(round_ * self.probes + probe, share))
-            self._refine(search, self.steps if single else self.steps * 3 // 2)
+                    search.attempt(search.proposal(step, total, total if single else 3))
+            self._refine(search, self.steps)
         return search
 
     def _refine(self, search: Search, steps: int) -> None:

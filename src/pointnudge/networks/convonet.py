@@ -2,6 +2,8 @@
 
 from itertools import pairwise
 
+from contextlib import nullcontext
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -61,7 +63,8 @@ class ConvONet(OccupancyNetwork):
         cell = ((plane * self.cells + row) * self.cells + column).flatten()
         sums = features.new_zeros(3 * len(points) * self.cells**2, features.shape[3])
         planes = sums.index_add(0, cell, features.flatten(0, 2) / 2).view(-1, self.cells, self.cells, sums.shape[1])
-        with torch.autocast(points.device.type, torch.bfloat16, self.training and ops.has_bfloat16(points.device)):
+        low = self.training and ops.has_bfloat16(points.device)
+        with torch.autocast(points.device.type, torch.bfloat16) if low else nullcontext():
             return self.unet(planes.permute(0, 3, 1, 2)).to(points.dtype).contiguous().unflatten(0, (-1, 3))
 
     def decode(self, code: Tensor, positions: Tensor) -> Tensor:
