@@ -18,15 +18,18 @@ from pointnudge.ops.cpu import matrices, neighbours, pooling, stack, winners
 WARM_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": "4000000000", "MALLOC_TRIM_THRESHOLD_": "8000000000"}
 
 
-def seconds(call):
-    """The best of a few calls, after one that compiles and warms up."""
-    call()
-    times = []
-    while sum(times) < 1 and len(times) < 20:
+def seconds(*calls):
+    """Each call's best time, after a round that compiles and warms up. They take turns, and so share any noise."""
+
+    def timed(call):
         began = time.perf_counter()
         call()
-        times.append(time.perf_counter() - began)
-    return min(times)
+        return time.perf_counter() - began
+
+    rounds = []
+    while len(rounds) < 2 or (sum(map(sum, rounds[1:])) < 2 and len(rounds) < 20):
+        rounds.append([timed(call) if call else 0.0 for call in calls])
+    return [min(times[1:]) or float("nan") for times in zip(*rounds, strict=True)]
 
 
 def peak_mebibytes(call):
@@ -45,7 +48,7 @@ def peak_mebibytes(call):
 def floors(points, labels):
     """Each network's time per gradient if its matrix products ran at the measured peak and nothing else cost."""
     x, weight = torch.randn(2048, 512), torch.randn(1024, 512)
-    rate = 2 * x.numel() * len(weight) / seconds(lambda: matrices.product(x, weight))
+    rate = 2 * x.numel() * len(weight) / seconds(lambda: matrices.product(x, weight))[0]
     print(f"Matrix rate: {rate / 1e9:.0f} GFLOP/s in float32")
     original, counts = matrices.product, []
 
@@ -81,7 +84,7 @@ def main():
         for name, case in cases().items():
             if any(fnmatch(name, pattern) for pattern in arguments.patterns):
                 calls = case(data.points, data.labels)
-                ours, plain = (1e3 * seconds(call) / clouds if call else float("nan") for call in calls)
+                ours, plain = (1e3 * each / clouds for each in seconds(*calls))
                 measurable = arguments.memory and not name.startswith("command")
                 memory = [f"{peak_mebibytes(call):.0f}" if call and measurable else "" for call in calls]
                 cells = [name, clouds, size, f"{ours:.2f}", f"{plain:.2f}", f"{plain / ours:.2f}", *memory]

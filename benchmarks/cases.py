@@ -85,10 +85,19 @@ def nudges(name, points, labels):
 
 def overhead(name, points, labels):
     """A user's module in our loop, against its own passes alone: a ratio above 0.91 is under 10% added."""
-    module, steps = Plain(load_network("pointnet")), 30
+    module, steps = Plain(load_network("pointnet")), 2 * STEPS
     method = pn.Attack.parse(name).changed(steps=steps)
     ours = partial(pn.attack, pn.Victim(module), points, labels, method, budget=pn.Budget(radius=0.18))
-    return ours, lambda: [_gradient(module, points, labels) for _ in range(steps)]
+    result = ours()
+    checks = points[torch.arange(int((result.queries - result.gradients).sum())) % len(points)]
+
+    def bare():
+        for _ in range(steps):
+            _gradient(module, points, labels)
+        with torch.no_grad():
+            return [module(some) for some in checks.split(16)]
+
+    return ours, bare
 
 
 def defense(name, points, labels):

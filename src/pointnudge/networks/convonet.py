@@ -1,8 +1,7 @@
 """An occupancy network with three planes of features (Peng et al., 2020)."""
 
-from itertools import pairwise
-
 from contextlib import nullcontext
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
