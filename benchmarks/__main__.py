@@ -27,7 +27,7 @@ def seconds(*calls):
         return time.perf_counter() - began
 
     rounds = []
-    while len(rounds) < 2 or (sum(map(sum, rounds[1:])) < 2 and len(rounds) < 20):
+    while len(rounds) < 2 or (sum(map(sum, rounds[1:])) < 6 and len(rounds) < 20):
         rounds.append([timed(call) if call else 0.0 for call in calls])
     return [min(times[1:]) or float("nan") for times in zip(*rounds, strict=True)]
 
