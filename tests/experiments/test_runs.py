@@ -174,6 +174,11 @@ def test_shared_work_is_done_once_and_changes_nothing(experiment, monkeypatch):
 def test_sources_can_be_chosen(experiment):
     path = experiment(4)
     path.write_text(path.read_text().replace('sources = "a"', 'sources = ["a", "b"]'))
-    assert pn.run(path, sources=["b"]).rows == [row for row in pn.run(path).rows if row["source"] == "b"]
+    path.write_text(
+        path.read_text() + '[[charts]]\ncaption = "Only a"\nwhere = { source = "a" }\nx = "radius"\nmeasures = "l2"'
+    )
+    whole, part = pn.run(path), pn.run(path, sources=["b"])
+    assert part.rows == [row for row in whole.rows if row["source"] == "b"]
+    assert len(whole.presentation["charts"]) == 1 and not part.presentation["charts"]
     with pytest.raises(pn.PointnudgeError, match="source of this experiment"):
         pn.run(path, sources=["c"])

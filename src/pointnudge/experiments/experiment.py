@@ -35,6 +35,10 @@ def run_plan(expansion: Expansion, studies: list[Study], store: Store, scheduler
         _mark_best(results, plan.best)
     if plan.paper is not None:
         _add_published(results, plan.paper)
+    for kind in ("tables", "charts"):  # choosing sources can leave some without rows
+        results.presentation[kind] = [
+            each for each in results.presentation[kind] if chosen(results.table(), each["where"])
+        ]
     return results
 
 
