@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from pointnudge.core.caller import Caller, Layout
-from pointnudge.core.clouds import Clouds, by_size, checked, merged, real, repeated
+from pointnudge.core.clouds import Clouds, by_size, checked, merged, padded, real, repeated
 from pointnudge.core.defense import Defense, chain
 from pointnudge.core.devices import choose_device
 from pointnudge.core.draws import identities, next_seeds
@@ -201,8 +201,9 @@ class Victim:
         step: Callable[[Tensor, Tensor], Tensor] = self._undefended
         if depth < len(self.defenses):
             step = partial(self.defenses[depth].scores, partial(self.scores, depth=depth + 1))
-        elif isinstance(self.model, Network) and self.model.ignores_repeats:
-            clouds = Clouds(repeated(clouds))
+        elif isinstance(self.model, Network) and self.model.ignores_repeats and clouds.lengths is not None:
+            size = clouds.points.shape[1]  # oneDNN compiles and keeps kernels for each size, so few are used
+            clouds = Clouds(repeated(clouds._replace(points=padded(clouds.points, size + -size % 32))))
         rows, parts = [], []
         for some, points in by_size(clouds, self.batch_points):
             rows.append(some)
