@@ -33,7 +33,9 @@ class SparseSearch(RoughAttack):
 
     def _search(self, problem: Problem) -> Search:
         search, single = Search(problem, self.is_rough(problem)), problem.movable == 1
-        probes = self.probes if single else self.probes * 3 // 2
+        probes, steps = self.probes if single else self.probes * 3 // 2, self.steps
+        if problem.victim.random and not single:  # one noisy pass says little of a probe; gradients are averaged
+            probes, steps = max(self.probes // 2, 1), 2 * self.steps
         total = self.rounds * probes
         for first in range(0, total, probes):
             if single:  # a fresh start; with more points, the best placement is changed instead
@@ -41,7 +43,7 @@ class SparseSearch(RoughAttack):
             for step in range(first, first + probes):
                 if search:
                     search.attempt(search.proposal(step, total, total if single else 3))
-            self._refine(search, self.steps)
+            self._refine(search, steps)
         return search
 
     def _refine(self, search: Search, steps: int) -> None:
