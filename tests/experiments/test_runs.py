@@ -133,6 +133,8 @@ def test_a_cluster_that_loses_a_worker_matches_the_local_run(experiment, tmp_pat
         ("points = 2", "points = 99", "points=99"),
         ('["a", "b"]', '["pointnett"]', "did you mean 'pointnet'"),
         ('title = "Toy"', "title = ", "line 2"),
+        ("[data]", 'tables = [{caption = "T", rows = "attack", measures = "acuracy"}]\n[data]', "'T'.*'accuracy'"),
+        ("[data]", 'charts = [{caption = "C", x = "raduis", measures = "l2"}]\n[data]', "'C'.*'radius'"),
     ],
 )
 def test_mistakes_are_named_before_any_work(experiment, tmp_path, old, new, message):

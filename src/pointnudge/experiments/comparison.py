@@ -27,7 +27,7 @@ _MAY_DIFFER = [
     ("source", "target"),
     ("defense", "knowledge"),
     ("attack",),
-    ("budget", "points", "radius", "box", "l2"),
+    ("budget", "points", "radius", "box", "budget.l2"),
 ]
 
 

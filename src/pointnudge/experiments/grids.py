@@ -14,29 +14,20 @@ from pointnudge.core.budget import Limits
 from pointnudge.core.clouds import Clouds, real
 from pointnudge.core.defense import chain
 from pointnudge.data import open_data
-from pointnudge.errors import PointnudgeError, unknown
-from pointnudge.experiments.plan import Grid, Model, Plan
+from pointnudge.errors import PointnudgeError
+from pointnudge.experiments.columns import setting_columns
+from pointnudge.experiments.plan import SWEPT, Grid, Model, Plan
 from pointnudge.experiments.study import Craft, Row, Study, Verdicts
 from pointnudge.loading import load_model
 from pointnudge.networks import shipped_names
 from pointnudge.networks.checkpoints import weights_path
 
-_SWEPT = ("attack", "budget", "defense")
-
 
 def _sweep(grid: Grid) -> Iterator[dict[str, dict[str, Any]]]:
     """Each combination of the swept values, as settings for the attack, the budget and the defence."""
-    flat: dict[str, Any] = {}
-    for key, values in grid.sweep.items():
-        flat |= {f"{key}.{name}": each for name, each in values.items()} if isinstance(values, dict) else {key: values}
-    for key, values in flat.items():
-        if key.partition(".")[0] not in _SWEPT:
-            raise unknown("sweep key", key, [f"{part}.{key.rpartition('.')[2]}" for part in _SWEPT])
-        if not isinstance(values, list) or not values:
-            raise PointnudgeError(f"sweep {key} must be a list of values")
-    for combination in product(*flat.values()):
-        settings: dict[str, dict[str, Any]] = {part: {} for part in _SWEPT}
-        for key, value in zip(flat, combination, strict=True):
+    for combination in product(*grid.sweep.values()):
+        settings: dict[str, dict[str, Any]] = {part: {} for part in SWEPT}
+        for key, value in zip(grid.sweep, combination, strict=True):
             part, _, name = key.partition(".")
             settings[part][name] = value
         yield settings
@@ -87,6 +78,7 @@ class Expansion:
 
     def _rows(self, grid: Grid) -> Iterator[Row]:
         budgets: list[Limits | None] = [*grid.budgets] or [None]
+        names = setting_columns(self.plan)
         for source, spec, limits, goal, swept, defense, knowledge in product(
             grid.sources, grid.attacks, budgets, grid.goals, _sweep(grid), grid.defenses, grid.knowledge
         ):
@@ -102,6 +94,8 @@ class Expansion:
                     match = self._craft(source, grid.match, limits, craft.targeted, swept | {"attack": {}})
                     craft = replace(craft, match=match)
             matched = f", l2 of {grid.match}" if craft.match else ""
+            settings = {} if craft.is_clean else {"budget": craft.budget.limits(), "attack": swept["attack"]}
+            settings |= {"defense": swept["defense"]} if defenses else {}
             columns = {
                 "grid": grid.name,
                 "source": source,
@@ -110,8 +104,7 @@ class Expansion:
                 "goal": goal if craft.targeted else "untargeted",
                 "defense": defense,
                 "knowledge": "through" if knows else "blind",
-                **({} if craft.is_clean else craft.budget.limits() | swept["attack"]),
-                **(swept["defense"] if defenses else {}),
+                **{names[f"{part}.{key}"]: value for part, each in settings.items() for key, value in each.items()},
             }
             for target in grid.targets or [source]:
                 yield Row(Verdicts(craft, target, defenses), columns | {"target": target}, grid.examples)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from pointnudge.errors import PointnudgeError, unknown
+from pointnudge.experiments.columns import check_columns
 from pointnudge.experiments.grids import Expansion
 from pointnudge.experiments.plan import read_plan, shipped_plan
 
@@ -25,6 +26,7 @@ def expansion_of(
 ) -> Expansion:
     """An experiment file, or a shipped one by name, with the caller's changes."""
     plan = shipped_plan(str(experiment)) if shipped else read_plan(experiment)
+    check_columns(plan)
     changes = {key: value for key, value in data_settings.items() if value is not None}
     changes |= {} if data is None else {"path": str(Path(data).expanduser().absolute())}
     named = dict.fromkeys(name for grid in plan.grid for name in (*grid.sources, *grid.targets))

@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, field_validator
 
 from pointnudge.core.budget import Limits
 from pointnudge.core.settings import Settings
@@ -14,6 +14,8 @@ _SHIPPED = Path(__file__).with_name("plans")
 
 _listed = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 Names = Annotated[list[str], _listed]
+
+SWEPT = ("attack", "budget", "defense")
 
 
 class Data(Settings):
@@ -42,6 +44,20 @@ class Grid(Settings):
     sweep: dict[str, Any] = {}
     classes: str | None = None
     examples: int = Field(0, ge=0)
+
+    @field_validator("sweep")
+    @classmethod
+    def _dotted(cls, sweep: dict[str, Any]) -> dict[str, list[Any]]:
+        """Lists by keys such as `attack.steps`, which TOML nests unless they are quoted."""
+        flat: dict[str, Any] = {}
+        for key, given in sweep.items():
+            flat |= {f"{key}.{name}": each for name, each in given.items()} if isinstance(given, dict) else {key: given}
+        for key, values in flat.items():
+            if key.partition(".")[0] not in SWEPT:
+                raise unknown("sweep key", key, [f"{part}.{key.rpartition('.')[2]}" for part in SWEPT])
+            if not isinstance(values, list) or not values:
+                raise PointnudgeError(f"sweep {key} must be a list of values")
+        return flat
 
 
 class Model(Settings):

@@ -14,7 +14,7 @@ from pointnudge.core import Clouds, Result
 from pointnudge.core.clouds import real
 from pointnudge.core.draws import identities
 from pointnudge.core.rates import mean_iou, overlaps, rate, row_tallies
-from pointnudge.core.result import DISTORTIONS
+from pointnudge.experiments.columns import MEANS
 from pointnudge.experiments.examples import example
 from pointnudge.experiments.performing import Arrays
 from pointnudge.experiments.running import Shards
@@ -54,9 +54,8 @@ class _RowTotals:
         for name, (count, total) in counted.items():
             self.values[f"{name}.count"] += count.tolist()
             self.values[f"{name}.total"] += total.tolist()
-        for name in (*DISTORTIONS, "queries", "gradients"):
-            self.values[name] += getattr(result, name).tolist()
-        self.values["loss"] += judged["loss"].tolist()
+        for name in MEANS:
+            self.values[name] += (made | judged)[name].tolist()
         if mask is None:
             self.values["prediction"] += after.tolist()
         else:
@@ -86,7 +85,7 @@ class _RowTotals:
         pairs = {
             name: tuple(torch.from_numpy(values[f"{name}.{part}"]) for part in ("count", "total")) for name in names
         }
-        means = {name: float(values[name].mean()) for name in (*DISTORTIONS, "queries", "gradients", "loss")}
+        means = {name: float(values[name].mean()) for name in MEANS}
         right = values["queries"][values["clean_accuracy.count"] > 0]
         means["median_queries"] = float(np.median(right)) if len(right) else np.nan
         if self.overlap is not None:

@@ -13,7 +13,7 @@ from matplotlib.ticker import NullFormatter, PercentFormatter
 
 from pointnudge.experiments.results import Record, Results, chosen
 from pointnudge.report.audit import KINDS, threat_name
-from pointnudge.report.tables import grouped, heading, label, text
+from pointnudge.report.tables import grouped, heading, label, separating, text
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 _COLOURS = ("#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933", "#882255")
@@ -92,6 +92,8 @@ def planned_figure(results: Results, spec: Record) -> Figure:
     if spec["x"] is None:
         return _clouds(results, spec)
     records = chosen(results.table(), spec["where"])
+    named = [spec["x"], *spec["series"], *spec["panels"]]
+    spec = spec | {"series": spec["series"] + separating(results, records, named)}
     panels = [(key, part, name) for key, part in grouped(records, spec["panels"]).items() for name in spec["measures"]]
     across = len(spec["measures"]) if len(spec["measures"]) > 1 else min(len(panels), 3)
     down, series = ceil(len(panels) / across), list(grouped(records, spec["series"]))

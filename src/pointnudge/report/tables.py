@@ -41,7 +41,7 @@ _NOT_DESCRIBING = {
     "knowledge",
     "settings",
 }
-_IN_BUDGET = {"points", "radius", "box", "l2"}
+_IN_BUDGET = ("points", "radius", "box", "budget.l2")
 
 
 @dataclass(frozen=True)
@@ -105,6 +105,15 @@ def label(results: Results, value: Any) -> str:
     return results.presentation.get("labels", {}).get(value, text(value))
 
 
+def separating(results: Results, records: list[Record], names: list[str]) -> list[str]:
+    """The columns that `names` need beside them so that no two of `records` share a cell, or a point of a line."""
+    added: list[str] = []
+    for name in sorted([*_IN_BUDGET, *describing(results)], key=lambda name: len(grouped(records, [name]))):
+        if len(grouped(records, [*names, *added, name])) > len(grouped(records, [*names, *added])):
+            added.append(name)
+    return added
+
+
 def planned_tables(results: Results) -> list[Table]:
     """The tables that the experiment file asks for."""
     tables = []
@@ -115,8 +124,9 @@ def planned_tables(results: Results) -> list[Table]:
             " ".join([label(results, part) for part in key] + [heading(name)] * (len(measures) > 1 or not key))
             for key, name in columns
         ]
-        table = Table(spec["caption"], [*map(heading, spec["rows"]), *headings])
-        for key, members in grouped(records, spec["rows"]).items():
+        rows = spec["rows"] + separating(results, records, spec["rows"] + spec["columns"])
+        table = Table(spec["caption"], [*map(heading, rows), *headings])
+        for key, members in grouped(records, rows).items():
             found = grouped(members, spec["columns"])
             cells = [
                 measure_cell(found[column][0], name, heat=spec["heat"]) if column in found else Cell("–")
@@ -129,7 +139,7 @@ def planned_tables(results: Results) -> list[Table]:
 
 def describing(results: Results) -> list[str]:
     """The columns that tell the rows apart."""
-    names = dict.fromkeys(key for row in results.rows for key in row if key not in _NOT_DESCRIBING | _IN_BUDGET)
+    names = dict.fromkeys(key for row in results.rows for key in row if key not in (*_NOT_DESCRIBING, *_IN_BUDGET))
     return [name for name in names if name == "attack" or len({repr(row.get(name)) for row in results.rows}) > 1]
 
 
