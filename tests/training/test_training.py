@@ -6,8 +6,10 @@ import pointnudge as pn
 from pointnudge.networks import load_network
 from pointnudge.training import recipes
 from pointnudge.training.augment import turned
+from pointnudge.training.recipe import recipe_for
 from pointnudge.training.restoring import surface_distance
 from pointnudge.training.solids import INSIDE, SURFACE_POINTS, load_solids
+from pointnudge.training.tasks import Segmentation
 from tests.toys import clouds
 
 DATA = pn.load_data(split="train", limit=48, points=96, classes=["chair", "bottle", "table"])
@@ -74,3 +76,11 @@ def test_surface_distance_of_a_plane():
 def test_turns_keep_the_up_axis_and_cover_all_eight():
     results = turned(torch.tensor([[[1.0, 2, 3]]]).repeat(200, 1, 1)).unique(dim=0)
     assert len(results) == 8 and (results[:, 0, 1] == 2).all()
+
+
+def test_a_short_cloud_does_not_crop_the_others_of_its_batch():
+    points = torch.linspace(-1, 1, 100)[None, :, None].repeat(2, 1, 3)  # in spatial order, as scans are
+    data = pn.Dataset(points, (points[:, :, 1] > 0).long(), lengths=torch.tensor([100, 10]))
+    task = Segmentation(data, recipe_for("pointnet-segmenter"), torch.device("cpu"))
+    batch, labels = task.examples(torch.arange(2), 3, 1.0)
+    assert labels.sum(1).tolist() == [5, 0] and torch.equal(labels, (batch[:, :, 1] > 0).long())

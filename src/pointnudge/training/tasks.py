@@ -30,9 +30,15 @@ class Task(ABC):
         """The architecture's settings that follow from the data."""
         return {}
 
+    def per_point(self, values: Tensor, rows: Tensor) -> Tensor:
+        """`values` (M, N, ...) of some clouds, thinned to the shortest. Scans are often in spatial order, so evenly."""
+        if self.data.lengths is None:
+            return values[rows].to(self.device)
+        lengths = self.data.lengths[rows, None]
+        return values[rows[:, None], torch.arange(int(lengths.min())) * lengths // lengths.min()].to(self.device)
+
     def clouds(self, rows: Tensor, channels: int = 3) -> Tensor:
-        shortest = None if self.data.lengths is None else int(self.data.lengths[rows].min())
-        return self.data.points[rows, :shortest, :channels].to(self.device)
+        return self.per_point(self.data.points[:, :, :channels], rows)
 
     @abstractmethod
     def loss(self, network: Network, rows: Tensor, resolution: float) -> Tensor:
@@ -105,11 +111,11 @@ class Segmentation(Classification):
     def examples(self, rows: Tensor, channels: int, resolution: float) -> tuple[Tensor, Tensor]:
         points = self.clouds(rows, channels)
         kept = torch.randperm(points.shape[1])[: max(round(points.shape[1] * resolution), 1)]
-        return turned(points[:, kept], self.data.up), self.labels[rows][:, kept]
+        return turned(points[:, kept], self.data.up), self.per_point(self.labels, rows)[:, kept]
 
     def score(self, network: Network, rows: Tensor) -> Tensor:
         points = self.clouds(rows, network.channels)
-        return (network(points).argmax(-1) == self.labels[rows, : points.shape[1]]).float().mean()
+        return (network(points).argmax(-1) == self.per_point(self.labels, rows)).float().mean()
 
 
 class Voting(Classification):
