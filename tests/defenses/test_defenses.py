@@ -72,9 +72,22 @@ def test_restored_clouds_are_new_points_on_the_same_shape(spec):
     spoiled = CHAIR.clone()
     spoiled[0, :6] += 0.9 * clouds(1, 6)[0].sign()
     restored = pn.Defense.parse(spec)(spoiled).points
-    assert restored.shape[1] == (4096 if spec == "dup-net" else 1024) and neighbour_squared(restored, 1).median() > 0
+    assert restored.shape[1] == 1024 and neighbour_squared(restored, 1).median() > 0
     assert chamfer(restored, CHAIR) + chamfer(CHAIR, restored) < (0.02 if spec.startswith("onet") else 0.012)
     assert pn.load_model("pointnet").predict(restored) == pn.data.MODELNET40.index("chair")
+
+
+@pytest.mark.parametrize(
+    ("spec", "given", "kept"),
+    [("dup-net", 300, 1024), ("dup-net", 2048, 2048), ("dup-net", 5000, 4096), ("dup-net:count=4096", 1024, 4096)],
+)
+def test_dup_net_keeps_the_density_it_was_given(spec, given, kept):
+    assert pn.Defense.parse(spec)(clouds(1, given)).points.shape[1] == kept
+
+
+def test_dup_net_leaves_dgcnn_its_accuracy():
+    victim, data = pn.load_model("dgcnn"), pn.load_data(limit=8)
+    assert (victim.behind("dup-net").predict(data.points) == data.labels).sum() >= 7
 
 
 @pytest.mark.parametrize("spec", ["srs", "sor", "remove-far:count=3"])

@@ -1,6 +1,7 @@
 """DUP-Net."""
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from pointnudge.core import Clouds
@@ -16,6 +17,11 @@ class DUPNet(Restoring):
     name = "dup-net"
 
     weights: str = "pu-net"
+    count: int | None = Field(None, ge=1024, le=4096, description="points kept; by default as many as came in")
+
+    def apply(self, points: Tensor, draws: Draws) -> Clouds:
+        # Networks that take k neighbours fail on clouds denser than they learnt from. Each 1,024 cover the whole shape.
+        return Clouds(super().apply(points, draws).points[:, : self.count or max(points.shape[1], 1024)])
 
     def restore(self, survivors: Clouds, draws: Draws) -> Tensor:
         network = auxiliary(self.weights, PUNet, survivors.points.device)
