@@ -23,8 +23,15 @@ STEPS = 10
 FOLDER = tempfile.TemporaryDirectory()
 
 
+def _batches(points, labels):
+    """16 clouds, or fewer large ones: the plain DGCNN takes 1.5 GiB for each of 4,096 points."""
+    size = min(16, max(2, 16 * 1024 // points.shape[1]))
+    count = -(-len(points) // size)
+    return zip(points.tensor_split(count), labels.tensor_split(count), strict=True)
+
+
 def _gradient(model, points, labels):
-    for some, their_labels in zip(points.split(16), labels.split(16), strict=True):
+    for some, their_labels in _batches(points, labels):
         some = some.clone().requires_grad_()
         torch.autograd.grad(functional.cross_entropy(model(some), their_labels), some)
 
@@ -40,7 +47,7 @@ def training(name, points, labels):
     points, labels = (points, labels) if len(points) > 1 else (points.repeat(2, 1, 1), labels.repeat(2))
 
     def step(model):
-        for some, their_labels in zip(points.split(32), labels.split(32), strict=True):
+        for some, their_labels in _batches(points, labels):
             with ops.low_precision(ops.has_bfloat16(points.device)):
                 loss = functional.cross_entropy(model(some), their_labels)
             loss.backward()
