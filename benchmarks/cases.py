@@ -63,7 +63,7 @@ def _plainly(call):
 def _short(spec):
     method = pn.Attack.parse(spec)
     settings = {"steps": 2 if spec == "nudge-de" else STEPS, "rounds": 1}
-    return method.changed(**{key: value for key, value in settings.items() if key in type(method).model_fields})
+    return method.changed(**{key: value for key, value in settings.items() if key in method.defaults()})
 
 
 def attack(name, points, labels):

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from pointnudge.networks.layers import Dense
+from pointnudge.networks.blocks.layers import Dense
 
 
 def dense(layer, x):

@@ -8,7 +8,7 @@ import sys
 import torch
 
 import pointnudge as pn
-from pointnudge.core.distances import chamfer
+from pointnudge.distances import chamfer
 from pointnudge.networks import load_network
 
 

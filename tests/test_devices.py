@@ -4,7 +4,8 @@ import pytest
 import torch
 
 import pointnudge as pn
-from pointnudge.networks import build, checkpoints
+from pointnudge.networks import build
+from pointnudge.networks.checkpoints import reading
 from tests.attacks.test_contract import ATTACKS, short
 from tests.second_device import second_device
 from tests.toys import Tiny
@@ -17,7 +18,7 @@ def device(request):
     if request.param == "stand-in":
         with second_device() as name:
             yield name
-        checkpoints._cached.cache_clear()
+        reading._cached.cache_clear()
     elif torch.cuda.is_available():
         yield "cuda"
     else:

@@ -45,7 +45,9 @@ def test_links_lead_somewhere():
     assert links and [link for page, link in links if not (page.parent / link).exists()] == []
 
 
-@pytest.mark.parametrize("name", ["core.victim", "attacks.entry", "loading", "experiments.certification"])
+@pytest.mark.parametrize(
+    "name", ["victims.victim", "attacks.entry", "victims.loading", "evaluation.certification", "auditing.threats"]
+)
 def test_docstring_examples(name):
     failed, attempted = doctest.testmod(importlib.import_module(f"pointnudge.{name}"))
     assert attempted and not failed

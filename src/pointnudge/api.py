@@ -5,15 +5,16 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from pointnudge.core import Victim
+from pointnudge.auditing.planning import prepare_audit
+from pointnudge.auditing.threats import Threat
 from pointnudge.data import Dataset, Source
 from pointnudge.errors import PointnudgeError
-from pointnudge.experiments.audit import prepare_audit
+from pointnudge.evaluation.results import Results
 from pointnudge.experiments.experiment import estimate, run_plan
 from pointnudge.experiments.grids import Expansion
 from pointnudge.experiments.overrides import expansion_of
-from pointnudge.experiments.results import Results
 from pointnudge.experiments.store import Store, opened
+from pointnudge.victims.victim import Victim
 
 
 def _reported(work: Callable[[Store], Results], out: str | Path | None) -> Results:
@@ -35,7 +36,7 @@ def audit(
     *,
     out: str | Path | None = None,
     surrogate: Victim | None = None,
-    threats: Sequence[str] | None = None,
+    threats: Sequence[str | Threat] | None = None,
     level: str = "large",
     seed: int = 0,
     scheduler: str | None = None,

@@ -13,7 +13,7 @@ every_attack = pytest.mark.parametrize("name", ATTACKS)
 
 def short(name, steps=3):
     settings = {"steps": steps, "rounds": 2, "pool": 12}
-    return ATTACKS[name](**{key: value for key, value in settings.items() if key in ATTACKS[name].model_fields})
+    return ATTACKS[name](**{key: value for key, value in settings.items() if key in ATTACKS[name].defaults()})
 
 
 def test_the_fixed_names_exist():

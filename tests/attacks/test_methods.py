@@ -6,23 +6,28 @@ import torch
 from torch.nn import functional
 
 import pointnudge as pn
-from pointnudge.attacks import KNN, Nudge, matched_noise
+from pointnudge.attacks import matched_noise
 from pointnudge.attacks.aof import low_frequencies
-from pointnudge.attacks.entry import _problem
+from pointnudge.attacks.entry import problem_for
+from pointnudge.attacks.knn import KNN
+from pointnudge.attacks.loops.adam import Iterate
+from pointnudge.attacks.loops.forward import Forward
+from pointnudge.attacks.nudge import Nudge
 from pointnudge.attacks.nudge_de import decoded
-from pointnudge.core import Goal
-from pointnudge.core.deformation import Deformation
-from pointnudge.core.draws import Draws
+from pointnudge.channels import XYZ, named
+from pointnudge.deformation import Deformation
+from pointnudge.goal import Goal
 from pointnudge.networks import load_network
+from pointnudge.randomness import Draws
 from tests.toys import Extent, Sides, Tiny, clouds, extent_clouds
 
 MODEL, POINTS = Tiny().eval(), clouds(3, 128)
 VICTIM, LABELS = pn.Victim(MODEL), MODEL(POINTS).argmax(1)
 
 
-def problem_for(points, budget=None):
+def toy_problem(points, budget=None):
     labels = torch.zeros(len(points), dtype=torch.long)
-    return _problem(VICTIM, points, Goal(labels), budget or pn.Budget(), labels)
+    return problem_for(VICTIM, points, named(points), Goal(labels), budget or pn.Budget(), labels)
 
 
 def entropy_gradient(points, labels):
@@ -78,7 +83,7 @@ def test_nudge_de_genes_and_queries():
     genes = torch.tensor([[[5.9, 1, 0, 0], [-2.5, 0, 1, 0], [0.2, 0, 0, 1]]])  # indices 0, 2 and 0 again
     expected = torch.zeros(1, 5, 3)
     expected[0, 0, 2] = expected[0, 2, 1] = 1
-    assert torch.equal(decoded(problem_for(torch.zeros(1, 5, 3)), genes), expected)
+    assert torch.equal(decoded(toy_problem(torch.zeros(1, 5, 3)), genes), expected)
     first, tenth = (pn.attack(VICTIM, POINTS, LABELS, f"nudge-de:steps={steps}") for steps in (1, 10))
     assert tenth.queries.tolist() == [1101] * 3 and not tenth.gradients.any() and tenth.max_coordinate.max() <= 1.0001
     assert functional.cross_entropy(MODEL(tenth.points), LABELS) > functional.cross_entropy(MODEL(first.points), LABELS)
@@ -168,8 +173,10 @@ def test_knn_penalty_and_tangent_plane():
     spacing = torch.cdist(xyz, xyz).square().sort().values[:, :, 1:6].mean(2)
     outliers = (spacing * (spacing > spacing.mean(1, True) + 1.05 * spacing.std(1, keepdim=True))).mean(1)
     expected = 128 * (5 * torch.cdist(xyz, POINTS).square().amin(2).mean(1) + 3 * outliers)
-    torch.testing.assert_close(KNN().penalty(problem_for(POINTS), xyz), expected, rtol=1e-3, atol=0)
-    flat = problem_for(torch.tensor([[[0.0, 0, 0, 0, 0, 1]] * 2]))
+    fooled = torch.tensor([[0.0, 99.0]] * len(xyz))  # the margin is then 0
+    loss = KNN().loss(toy_problem(POINTS), Iterate(xyz, fooled, *[None] * 4))
+    torch.testing.assert_close(loss, expected, rtol=1e-3, atol=0)
+    flat = toy_problem(torch.tensor([[[0.0, 0, 0, 0, 0, 1]] * 2]))
     shifts = torch.tensor([[[-0.03, 0.04, -0.1], [-0.03, 0.04, 0.1]]])
     assert KNN().variables(flat).clipped(shifts)[0, :, 2].tolist() == pytest.approx([0, 0.1])
 
@@ -213,7 +220,7 @@ def test_ss_attacks_are_their_base_plus_the_view(base):
 
     assert torch.equal(run(f"ss-{base}:p_a=0,"), run(f"{base}:"))
     assert not torch.equal(run(f"ss-{base}:"), run(f"{base}:"))
-    assert pn.Attack.parse(f"ss-{base}").p_a == (0.5 if base == "3d-adv" else 0.7)
+    assert pn.Attack.parse(f"ss-{base}").view.p_a == (0.5 if base == "3d-adv" else 0.7)
 
 
 def test_view_matrices_follow_the_paper():
@@ -231,9 +238,9 @@ def test_view_matrices_follow_the_paper():
 
 @pytest.mark.parametrize("p_s", [0, 1])
 def test_gradients_flow_through_scale_and_shear_to_every_point(p_s):
-    problem = _problem(pn.Victim(lambda x: x.sum(1)), POINTS, Goal(LABELS % 3), pn.Budget(), torch.arange(3))
+    problem = problem_for(pn.Victim(lambda x: x.sum(1)), POINTS, XYZ, Goal(LABELS % 3), pn.Budget(), torch.arange(3))
     xyz = POINTS.clone().requires_grad_()
-    scores = pn.attacks.Gradient(p_a=1, p_s=p_s).viewed(problem, xyz).scores
+    scores = Forward(view=pn.attacks.Gradient(p_a=1, p_s=p_s).view)(problem, xyz).scores
     matrices = Deformation(p_a=1, p_s=p_s).matrices(Draws.seeded(torch.arange(3), xyz.device))[0]
     torch.testing.assert_close(problem.gradient(scores[:, 0], xyz), matrices[:, None, :, 0].expand(-1, 128, -1))
 

@@ -51,7 +51,7 @@ def test_attack_predict_show(run):
     ].sum() > 0
     predictions = run("predict pointnet a.npz --json")["predictions"]
     assert [each == pn.data.MODELNET40.index("lamp") for each in predictions] == saved["success"].tolist()
-    assert "T_rans" in run("attack pointnet shapes.npz --attack noise --defense sor --out b.npz")
+    assert "Attack success rate" in run("attack pointnet shapes.npz --attack noise --defense sor --out b.npz")
     run("show a.npz")
     assert "lamp" in Path("a.npz.html").read_text(encoding="utf-8")
 

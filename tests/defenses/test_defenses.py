@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import pointnudge as pn
-from pointnudge.core.distances import chamfer, neighbour_squared
+from pointnudge.distances import chamfer, neighbour_squared
 from tests.toys import Extent, Sides, Tiny, clouds
 
 RESTORING = ["dup-net", "convonet-opt:steps=30", "onet-opt:steps=30", "onet-remesh:refinements=1"]

@@ -43,7 +43,7 @@ def test_no_attack_breaks_a_certified_cloud(name):
         pn.load_data(limit=2, classes=["chair", "airplane"]).relabelled(pn.data.MODELNET40),
     )
     assert pn.certify(victim, data, 6).certified == 2
-    fields = pn.Attack.registered()[name].model_fields
+    fields = pn.Attack.registered()[name].defaults()
     method = pn.Attack.parse(name).changed(
         **{k: v for k, v in {"steps": 2, "rounds": 1, "pool": 4}.items() if k in fields}
     )

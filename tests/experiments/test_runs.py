@@ -9,8 +9,8 @@ import pytest
 
 import pointnudge as pn
 from pointnudge import api
-from pointnudge.experiments import performing, store
-from pointnudge.experiments.comparison import paired_p_value
+from pointnudge.evaluation.comparison import paired_p_value
+from pointnudge.experiments import execution, store
 
 
 def shards(folder):
@@ -26,7 +26,7 @@ def wait_for(condition, process):
 
 def test_rows_agree_with_direct_calls_and_clouds_are_made_once(experiment, monkeypatch):
     path, calls = experiment(16), []
-    monkeypatch.setattr(performing, "attack", lambda *a, **k: calls.append(1) or pn.attack(*a, **k))
+    monkeypatch.setattr(execution, "attack", lambda *a, **k: calls.append(1) or pn.attack(*a, **k))
     table = pn.run(path).table()
     assert len(table) == 4 + 16 and len(calls) == 1 + 4
     (row,) = [
@@ -168,7 +168,7 @@ def test_shared_work_is_done_once_and_changes_nothing(experiment, monkeypatch):
     path, applied, apply = experiment(16), [], pn.defenses.SRS.apply
     monkeypatch.setattr(pn.defenses.SRS, "apply", lambda *a: applied.append(1) or apply(*a))
     shared, count = pn.run(path).rows, len(applied)
-    monkeypatch.setattr(performing.Memo, "keeping", lambda self, kind: contextlib.nullcontext())
+    monkeypatch.setattr(execution.Memo, "keeping", lambda self, kind: contextlib.nullcontext())
     assert pn.run(path).rows == shared
     assert len(applied) - count >= 2 * count  # there are two targets
 

@@ -7,7 +7,8 @@ import torch
 from safetensors.torch import save_file
 
 import pointnudge as pn
-from pointnudge.networks import build, load_network, save, storage
+from pointnudge.networks import build, load_network, save
+from pointnudge.networks.checkpoints import storage
 from tests.networks.synthesize import checkpoint, example_input, state_dict
 
 LAYOUTS = {path.stem: json.loads(path.read_text()) for path in Path(__file__).with_name("layouts").glob("*.json")}
@@ -79,7 +80,7 @@ def test_our_format_round_trips_and_refuses_later_versions(tmp_path, monkeypatch
 
 
 def test_published_weights_load_and_work(shared):
-    from pointnudge.core.distances import chamfer
+    from pointnudge.distances import chamfer
 
     folder, points = (
         shared / "checkpoints/published",

@@ -9,8 +9,8 @@ import pointnudge as pn
 from benchmarks.plain_networks import Plain
 from pointnudge import ops
 from pointnudge.networks import ARCHITECTURES, build, shipped_names
-from pointnudge.networks.layers import MLP
-from pointnudge.networks.storage import shipped_path
+from pointnudge.networks.blocks.layers import MLP
+from pointnudge.networks.checkpoints.storage import shipped_path
 
 CLASSIFIERS = [
     ("pointnet", {}),

@@ -105,11 +105,11 @@ def test_winners_chosen_in_8_bits_are_near_the_true_maxima():
     x[1, 0] = torch.eye(64)[0] * 300  # a far outlier must not blur the other rows
     frozen = [Layer(chosen.weight.detach(), chosen.bias.detach(), 1.0)]
     with ops.low_precision():
-        rough, alone = ops.stack_max(x, frozen), ops.stack_max(x[:1], frozen)
+        rounded, alone = ops.stack_max(x, frozen), ops.stack_max(x[:1], frozen)
     exact = plain.stack_max(x, frozen)
     lost = chosen.weight[:, 0] < 0  # the channels that the outlier does not win
-    assert ((rough - exact).abs() < 0.03 * exact.abs())[:, lost].all()
-    assert torch.equal(rough[:1], alone)
+    assert ((rounded - exact).abs() < 0.03 * exact.abs())[:, lost].all()
+    assert torch.equal(rounded[:1], alone)
 
 
 @given(shapes, widths, st.integers(1, 9))

@@ -6,10 +6,10 @@ import pointnudge as pn
 from pointnudge.networks import load_network
 from pointnudge.training import recipes
 from pointnudge.training.augment import turned
+from pointnudge.training.objectives import Segmentation
 from pointnudge.training.recipe import recipe_for
 from pointnudge.training.restoring import surface_distance
 from pointnudge.training.solids import INSIDE, SURFACE_POINTS, load_solids
-from pointnudge.training.tasks import Segmentation
 from tests.toys import clouds
 
 DATA = pn.load_data(split="train", limit=48, points=96, classes=["chair", "bottle", "table"])

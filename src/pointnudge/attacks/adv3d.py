@@ -1,12 +1,16 @@
 """3D-Adv and its scale-and-shear variant."""
 
 from pydantic import Field
+from torch import Tensor
 
-from pointnudge.attacks.optimised import Optimised
+from pointnudge.attacks.loops.adam import AdamAttack, Iterate
+from pointnudge.attacks.problem import Problem
+from pointnudge.deformation import Deformation
+from pointnudge.settings import part
 
 
-class ThreeDAdv(Optimised):
-    """Shift all points, trading the margin against the L2 size (Xiang et al., 2019)."""
+class ThreeDAdv(AdamAttack):
+    """Shift all points to lower the margin plus a searched weight times the L2 size (Xiang et al., 2019)."""
 
     name = "3d-adv"
 
@@ -14,6 +18,9 @@ class ThreeDAdv(Optimised):
     rounds: int = Field(10, gt=0, description="steps of the search for the weight")
     weight: float = Field(10.0, ge=0, description="of the L2 size, in the first round")
     max_weight: float = Field(80.0, ge=0)
+
+    def loss(self, problem: Problem, step: Iterate) -> Tensor:
+        return problem.goal.margin(step.scores, self.kappa) + step.weight * step.size
 
     def weight_range(self) -> tuple[float, float]:
         return self.weight, max(self.max_weight, self.weight)
@@ -25,5 +32,4 @@ class SS3DAdv(ThreeDAdv):
     name = "ss-3d-adv"
 
     rounds: int = Field(1, gt=0)
-    p_a: float = Field(0.5, ge=0, le=1)
-    p_s: float = Field(0.5, ge=0, le=1)
+    view: Deformation = part(Deformation(p_a=0.5, p_s=0.5))

@@ -1,14 +1,17 @@
 """AdvPC and its scale-and-shear variant."""
 
 from pydantic import Field
+from torch import Tensor
 
-from pointnudge.attacks.optimised import Companion, Optimised
-from pointnudge.core import Problem
-from pointnudge.networks.autoencoder import AutoEncoder
-from pointnudge.networks.checkpoints import auxiliary
+from pointnudge.attacks.loops.adam import AdamAttack, Companion, Iterate
+from pointnudge.attacks.problem import Problem
+from pointnudge.deformation import Deformation
+from pointnudge.networks.architectures.autoencoder import AutoEncoder
+from pointnudge.networks.checkpoints.reading import auxiliary
+from pointnudge.settings import part
 
 
-class AdvPC(Optimised):
+class AdvPC(AdamAttack):
     """Fool the model on the cloud and on an auto-encoder's reconstruction of it (Hamdi et al., 2020)."""
 
     name = "advpc"
@@ -18,8 +21,12 @@ class AdvPC(Optimised):
     gamma: float = Field(0.25, ge=0, le=1, description="the reconstruction's share of the loss")
     weights: str = Field("autoencoder", description="the auto-encoder: a shipped name or a checkpoint")
 
-    def companion(self, problem: Problem) -> tuple[float, Companion] | None:
-        return (self.gamma, auxiliary(self.weights, AutoEncoder, problem.clean.device)) if self.gamma else None
+    def loss(self, problem: Problem, step: Iterate) -> Tensor:
+        whole, rebuilt = (problem.goal.margin(scores, self.kappa) for scores in (step.scores, step.companion))
+        return (1 - self.gamma) * whole + self.gamma * rebuilt
+
+    def companion(self, problem: Problem) -> Companion | None:
+        return auxiliary(self.weights, AutoEncoder, problem.clean.device) if self.gamma else None
 
 
 class SSAdvPC(AdvPC):
@@ -28,4 +35,4 @@ class SSAdvPC(AdvPC):
     name = "ss-advpc"
 
     rounds: int = Field(1, gt=0)
-    p_a: float = Field(0.7, ge=0, le=1)
+    view: Deformation = part(Deformation(p_a=0.7))

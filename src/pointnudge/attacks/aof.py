@@ -6,9 +6,12 @@ from pydantic import Field
 from torch import Tensor
 
 from pointnudge import ops
-from pointnudge.attacks.optimised import Companion, Optimised
-from pointnudge.core import Budget, Problem
+from pointnudge.attacks.loops.adam import AdamAttack, Companion, Iterate
+from pointnudge.attacks.problem import Problem
+from pointnudge.budget import Budget
+from pointnudge.deformation import Deformation
 from pointnudge.errors import PointnudgeError
+from pointnudge.settings import part
 
 
 def low_frequencies(xyz: Tensor, neighbours: int, modes: int) -> Tensor:
@@ -28,7 +31,7 @@ def low_frequencies(xyz: Tensor, neighbours: int, modes: int) -> Tensor:
     return torch.from_numpy(np.ascontiguousarray(vectors)).to(xyz)
 
 
-class AOF(Optimised):
+class AOF(AdamAttack):
     """Fool the model on the cloud and on its low graph frequencies (Liu et al., 2022)."""
 
     name = "aof"
@@ -43,7 +46,11 @@ class AOF(Optimised):
         if count <= self.modes:
             raise PointnudgeError(f"{self.title()} needs more than modes={self.modes} points; a cloud has {count}")
 
-    def companion(self, problem: Problem) -> tuple[float, Companion] | None:
+    def loss(self, problem: Problem, step: Iterate) -> Tensor:
+        whole, low = (problem.goal.margin(scores, self.kappa) for scores in (step.scores, step.companion))
+        return (1 - self.gamma) * whole + self.gamma * low
+
+    def companion(self, problem: Problem) -> Companion | None:
         if not self.gamma:
             return None
         basis = torch.stack([low_frequencies(xyz, self.neighbours, self.modes) for xyz in problem.clean])
@@ -54,7 +61,7 @@ class AOF(Optimised):
             fixed = xyz.detach()
             return (fixed.mT @ basis @ basis.mT).mT + (xyz - fixed)
 
-        return self.gamma, low_part
+        return low_part
 
 
 class SSAOF(AOF):
@@ -63,4 +70,4 @@ class SSAOF(AOF):
     name = "ss-aof"
 
     rounds: int = Field(1, gt=0)
-    p_a: float = Field(0.7, ge=0, le=1)
+    view: Deformation = part(Deformation(p_a=0.7))

@@ -5,11 +5,12 @@ from pydantic import Field
 from torch import Tensor
 
 from pointnudge import ops
-from pointnudge.attacks.stepping import Signed, clean_gradient, largest
-from pointnudge.core import Budget, Problem
+from pointnudge.attacks.loops.steps import FixedSteps, clean_gradient, largest
+from pointnudge.attacks.problem import Problem
+from pointnudge.budget import Budget
 
 
-class Attach(Signed):
+class Attach(FixedSteps):
     """Add points beside the most sensitive ones, and step only those along the gradient (Yang et al., 2019)."""
 
     name = "attach"

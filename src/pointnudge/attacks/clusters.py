@@ -6,10 +6,11 @@ from pydantic import Field
 from torch import Tensor
 
 from pointnudge import ops
-from pointnudge.attacks.optimised import Optimised, Variables
-from pointnudge.attacks.stepping import clean_gradient, largest
-from pointnudge.core import Budget, Problem
-from pointnudge.core.distances import chamfer
+from pointnudge.attacks.loops.adam import AdamAttack, Iterate, Variables
+from pointnudge.attacks.loops.steps import clean_gradient, largest
+from pointnudge.attacks.problem import Problem
+from pointnudge.budget import Budget
+from pointnudge.distances import chamfer
 
 _NEAR = 0.2
 
@@ -39,7 +40,7 @@ def vulnerable_groups(problem: Problem, count: int, size: int) -> tuple[Tensor, 
     return torch.stack(members).unflatten(0, shape).to(device), torch.stack(centres).unflatten(0, shape).to(device)
 
 
-class AddedGroups(Optimised):
+class AddedGroups(AdamAttack):
     """Settings for adding the budget's points in a few equal groups."""
 
     changes = "adds"
@@ -50,6 +51,9 @@ class AddedGroups(Optimised):
     groups: int = Field(3, gt=0)
     weight: float = Field(5.0, ge=0, description="of the size, in the first round")
     max_weight: float = Field(30.0, ge=0)
+
+    def loss(self, problem: Problem, step: Iterate) -> Tensor:
+        return problem.goal.margin(step.scores, self.kappa) + step.weight * step.size
 
     def weight_range(self) -> tuple[float, float]:
         return self.weight, max(self.max_weight, self.weight)

@@ -8,10 +8,12 @@ from pydantic import Field
 from torch import Tensor
 
 from pointnudge import ops
-from pointnudge.attacks.stepping import largest
-from pointnudge.core import Attack, Budget, Problem
+from pointnudge.attacks.base import Attack
+from pointnudge.attacks.loops.steps import largest
+from pointnudge.attacks.problem import Problem
+from pointnudge.budget import Budget
 from pointnudge.errors import PointnudgeError
-from pointnudge.networks.pointnet import PointNet
+from pointnudge.networks.base import Network
 
 
 class Detach(Attack):
@@ -22,16 +24,17 @@ class Detach(Attack):
     changes = "removes"
 
     rule: Literal["pooling", "saliency"] | None = Field(
-        None, description="by default pooling on an undefended PointNet of ours, and saliency elsewhere"
+        None,
+        description="by default pooling where the network exposes it, and saliency elsewhere",
     )
     steps: int | None = Field(None, gt=0, description="by default one per point, or per 5 with saliency")
 
     def run(self, problem: Problem) -> Tensor:
-        exposed = isinstance(problem.victim.model, PointNet) and not problem.victim.defenses
+        exposed = getattr(problem.victim.model, "exposes_pooling", False) and not problem.victim.defenses
         rule = self.rule or ("pooling" if exposed else "saliency")
         if rule == "pooling" and not exposed:
             raise PointnudgeError("detach setting rule=pooling needs an undefended PointNet; use rule=saliency")
-        problem.ledger.notes.add(f"detach ranked points by the {rule} rule.")
+        problem.usage.notes.add(f"detach ranked points by the {rule} rule.")
         total = problem.movable
         steps = min(self.steps or math.ceil(total / (1 if rule == "pooling" else 5)), total)
         index = torch.arange(problem.clean.shape[1], device=problem.clean.device).expand(len(problem), -1)
@@ -54,13 +57,13 @@ def _pooling_worth(problem: Problem, index: Tensor) -> Tensor:
     """How much the label's score would fall if each channel that a point wins went to the runner-up."""
     victim, goal = problem.victim, problem.goal
     network = victim.model
-    assert isinstance(network, PointNet)
-    problem.ledger.queries[problem.rows] += 1
-    with victim.caller.frozen():
+    assert isinstance(network, Network)
+    problem.usage.queries[problem.rows] += 1
+    with victim.adapter.frozen():
         features = network.before_pooling(ops.gather(problem.points[:, :, : network.channels], index))
         first, winner = features.max(1)
         second = features.scatter_(1, winner[:, None], -torch.inf).amax(1)
-        scores = victim.among_classes(network.head(first.requires_grad_()))
+        scores = victim.among_classes(network.after_pooling(first.requires_grad_()))
     goal.check(scores)
     chosen = scores.gather(1, (goal.labels if goal.targets is None else goal.targets)[:, None])
     gradient = problem.gradient(chosen if goal.targets is None else -chosen, first)

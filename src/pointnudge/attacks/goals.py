@@ -5,11 +5,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pointnudge.core import Clouds, Goal, Victim
-from pointnudge.core.clouds import as_tensor, real
-from pointnudge.core.draws import Draws, identities, next_seeds
+from pointnudge.clouds import Clouds, as_tensor, valid_mask
 from pointnudge.data.classes import positions
 from pointnudge.errors import PointnudgeError, unknown
+from pointnudge.goal import Goal
+from pointnudge.randomness import Draws, identities, next_seeds
+from pointnudge.task import Task, task_of
+from pointnudge.victims.victim import Victim
 
 
 def _classes(values: Any, name: str, clouds: Clouds, victim: Victim) -> Tensor:
@@ -23,7 +25,7 @@ def _classes(values: Any, name: str, clouds: Clouds, victim: Victim) -> Tensor:
     if numbers.shape not in ((count,), (count, size)):
         raise PointnudgeError(f"{name}s must be ({count},) or ({count}, {size}), not {tuple(numbers.shape)}")
     if numbers.ndim == 2:
-        numbers = torch.where(real(clouds), numbers, 0)
+        numbers = torch.where(valid_mask(clouds), numbers, 0)
     if numbers.min() < 0:
         raise PointnudgeError(f"{name} {int(numbers.min())} is negative")
     if victim.classes and numbers.max() >= len(victim.classes):
@@ -31,14 +33,15 @@ def _classes(values: Any, name: str, clouds: Clouds, victim: Victim) -> Tensor:
     return numbers
 
 
-def _random_targets(victim: Victim, clouds: Clouds, labels: Tensor, seed: int) -> Tensor:
+def _random_targets(victim: Victim, clouds: Clouds, labels: Tensor, task: Task, seed: int) -> Tensor:
     """For each cloud, any class but its label; for a scene, any but its commonest."""
     if victim.classes:
         classes = len(victim.classes)
     else:
-        classes = victim.verdict(Clouds(clouds.points[:1][real(clouds)[:1]][None]), seed).scores.shape[-1]
-    if labels.ndim == 2:
-        labels = torch.stack([row[mask].mode().values for row, mask in zip(labels, real(clouds), strict=True)])
+        classes = victim.verdict(Clouds(clouds.points[:1][valid_mask(clouds)[:1]][None]), seed).scores.shape[-1]
+    if task.per_point:
+        counted = task.counted(labels, clouds)
+        labels = torch.stack([row[mask].mode().values for row, mask in zip(labels, counted, strict=True)])
     draws = Draws.seeded(next_seeds(identities(clouds, seed), 7), labels.device)
     return (labels + 1 + draws.integers(classes - 1)) % classes
 
@@ -51,22 +54,23 @@ def class_number(victim: Victim, name: str) -> int:
     return int(name) if place < 0 else place
 
 
-def goal_for(victim: Victim, clouds: Clouds, labels: Any, targets: Any, seed: int) -> Goal:
+def goal_for(victim: Victim, clouds: Clouds, labels: Any, targets: Any, seed: int, task: Task | None) -> Goal:
     if labels is None:
         labels = victim.verdict(clouds, seed).predictions
         if (labels < 0).any():
             raise PointnudgeError("the model's scores are NaN on clean clouds, so they cannot serve as labels")
     labels = _classes(labels, "label", clouds, victim)
+    task = task_of(labels, task, victim.task)
     if targets is None:
-        return Goal(labels)
+        return Goal(labels, None, task)
     if isinstance(targets, str):
         is_random = targets == "random"
-        targets = _random_targets(victim, clouds, labels, seed) if is_random else class_number(victim, targets)
+        targets = _random_targets(victim, clouds, labels, task, seed) if is_random else class_number(victim, targets)
     targets = _classes(targets, "target", clouds, victim)
-    if labels.ndim == 2:
-        return Goal(labels, targets.view(len(labels), -1).expand_as(labels))
+    if task.per_point:
+        return Goal(labels, targets.view(len(labels), -1).expand_as(labels), task)
     if targets.ndim == 2:
         raise PointnudgeError("targets are per point, but labels are per cloud")
     if len(same := (targets == labels).nonzero()):
         raise PointnudgeError(f"the target of cloud {int(same[0])} equals its label, {int(labels[same[0]])}")
-    return Goal(labels, targets)
+    return Goal(labels, targets, task)

@@ -2,11 +2,12 @@
 
 from torch import Tensor
 
-from pointnudge.attacks.stepping import Signed
-from pointnudge.core import Budget, Problem
+from pointnudge.attacks.loops.steps import FixedSteps
+from pointnudge.attacks.problem import Problem
+from pointnudge.budget import Budget
 
 
-class Gradient(Signed):
+class Gradient(FixedSteps):
     """Step every point along its gradient, and project onto the budget (Yang et al., 2019)."""
 
     name = "gradient"

@@ -6,27 +6,29 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from pointnudge.attacks.optimised import Optimised, Variables
-from pointnudge.core import Budget, Problem
-from pointnudge.core.distances import chamfer, neighbour_squared
-from pointnudge.data.prepare import has_normals
+from pointnudge.attacks.loops.adam import AdamAttack, Iterate, Variables
+from pointnudge.attacks.problem import Problem
+from pointnudge.budget import Budget
+from pointnudge.channels import NORMALS, columns_of
+from pointnudge.deformation import Deformation
+from pointnudge.distances import chamfer, neighbour_squared
 from pointnudge.errors import PointnudgeError
+from pointnudge.settings import part
 
 
 class _OutsideSurface(Variables):
-    """Where a cloud has normals, a shift into the object is sent to the tangent plane."""
+    """A shift into the object is sent to the tangent plane."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, normals: Tensor) -> None:
         super().__init__(problem)
-        known = problem.points.new_tensor([has_normals(cloud) for cloud in problem.points.cpu().numpy()])
-        self._normals = problem.points[:, :, 3:6] * known[:, None, None]
+        self._normals = normals
 
     def clipped(self, values: Tensor) -> Tensor:
         inward = ((values - self.problem.clean) * self._normals).sum(2, keepdim=True).clamp(max=0)
         return super().clipped(values - inward * self._normals)
 
 
-class KNN(Optimised):
+class KNN(AdamAttack):
     """Shift all points while keeping them near the surface and near each other (Tsai et al., 2020)."""
 
     name = "knn"
@@ -46,13 +48,15 @@ class KNN(Optimised):
             raise PointnudgeError(f"{self.title()} needs more points than its neighbours={self.neighbours}")
 
     def variables(self, problem: Problem) -> Variables:
-        return _OutsideSurface(problem) if problem.points.shape[2] >= 6 else Variables(problem)
+        columns = columns_of(problem.channels, NORMALS)
+        return Variables(problem) if columns is None else _OutsideSurface(problem, problem.points[:, :, columns])
 
-    def penalty(self, problem: Problem, xyz: Tensor) -> Tensor:
+    def loss(self, problem: Problem, step: Iterate) -> Tensor:
+        margin, xyz = problem.goal.margin(step.scores, self.kappa), step.xyz
         spacing = neighbour_squared(xyz, self.neighbours).mean(2)
         deviation, mean = torch.std_mean(spacing.detach(), 1, keepdim=True)
         outliers = (spacing * (spacing > mean + self.alpha * deviation)).mean(1)
-        return xyz.shape[1] * (self.chamfer_weight * chamfer(xyz, problem.clean) + self.knn_weight * outliers)
+        return margin + xyz.shape[1] * (self.chamfer_weight * chamfer(xyz, problem.clean) + self.knn_weight * outliers)
 
 
 class SSKNN(KNN):
@@ -60,4 +64,4 @@ class SSKNN(KNN):
 
     name = "ss-knn"
 
-    p_a: float = Field(0.7, ge=0, le=1)
+    view: Deformation = part(Deformation(p_a=0.7))

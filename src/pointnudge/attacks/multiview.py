@@ -5,13 +5,16 @@ from pydantic import Field
 from torch import Tensor
 
 from pointnudge import ops
-from pointnudge.attacks.placement import reach
-from pointnudge.attacks.stepping import direction
-from pointnudge.attacks.view import GradientAttack
-from pointnudge.core import Problem
+from pointnudge.attacks.base import Attack
+from pointnudge.attacks.loops.forward import Forward, LowPrecision
+from pointnudge.attacks.loops.placement import reach
+from pointnudge.attacks.loops.steps import direction
+from pointnudge.attacks.problem import Problem
+from pointnudge.deformation import Deformation
+from pointnudge.settings import part
 
 
-class Multiview(GradientAttack):
+class Multiview(Attack):
     """Average the gradient over thinned, turned, scaled and sheared views, so that no model's quirks are used."""
 
     name = "multiview"
@@ -25,15 +28,14 @@ class Multiview(GradientAttack):
     )
     momentum: float = Field(0.9, ge=0, le=1)
     rate: float = Field(0.15, gt=0, description="a step's length, as a share of what the budget allows a point")
-    bfloat16: bool = True
-    p_a: float = Field(1.0, ge=0, le=1)
-    p_s: float = Field(0.5, ge=0, le=1)
+    bfloat16: LowPrecision = True
+    view: Deformation = part(Deformation(p_a=1.0, p_s=0.5))
 
     @torch.no_grad()
     def _turns(self, problem: Problem) -> Tensor:
         """Each cloud's quarter turns (B, 4, 3, 3). One that changes its clean prediction is left out, as no turn."""
         identity = torch.eye(3, device=problem.clean.device)
-        axis = identity["xyz".index(self.up)]
+        axis = identity["xyz".index(self.view.up)]
         quarter = torch.linalg.cross(axis[None], identity) + axis[:, None] * axis
         turns = [identity.expand(len(problem), 3, 3)]
         upright = problem.scores(problem.clean).argmax(1)
@@ -52,10 +54,10 @@ class Multiview(GradientAttack):
         for step in range(self.steps):
             seen = xyz.repeat_interleave(self.views, 0).requires_grad_()
             index = views.draws.distinct(count, size)
-            matrices = self.matrices(views.draws)[0]
+            matrices = self.view.matrices(views.draws)[0]
             if turns is not None:
                 matrices = matrices @ turns[torch.arange(len(turns)), views.draws.integers(4)]
-            with self.searching(problem):
+            with Forward(self.bfloat16).precision(problem):
                 scores = views.scores(ops.gather(seen, index) @ matrices, index)
             gradient = views.gradient(views.goal.margin(scores), seen).unflatten(0, (-1, self.views)).sum(1)
             gradient = direction(gradient, "l2")  # then the root of each point's length: more points share the budget

@@ -4,11 +4,14 @@ import torch
 from torch import Tensor
 
 from pointnudge import ops
-from pointnudge.core import Attack, Budget, Clouds, Problem, Result
-from pointnudge.core.channels import room_slopes, with_channels
-from pointnudge.core.clouds import merged_clouds
-from pointnudge.core.draws import Draws, identities, next_seeds
+from pointnudge.attacks.base import Attack
+from pointnudge.attacks.problem import Problem
+from pointnudge.budget import Budget
+from pointnudge.channels import following, named, with_channels
+from pointnudge.clouds import Clouds, merged_clouds
 from pointnudge.errors import PointnudgeError
+from pointnudge.randomness import Draws, identities, next_seeds
+from pointnudge.result import Result
 
 
 class Noise(Attack):
@@ -41,7 +44,7 @@ def matched_noise(result: Result, seed: int = 0) -> Clouds:
 
     Every shift keeps its length, so the L2 size, the largest shift and the points changed are all the attack's.
     """
-    clouds = []
+    clouds, channels = [], named(result.clean, result.channels)
     for row, cloud_seed in enumerate(next_seeds(identities(result.clean_clouds, seed), 13)):
         clean, lengths = result.pair(row)[0][None], result.shifts(row)[None]
         draws, count, size = Draws.seeded(cloud_seed[None], clean.device), clean.shape[1], lengths.shape[1]
@@ -49,5 +52,5 @@ def matched_noise(result: Result, seed: int = 0) -> Clouds:
         index = torch.cat([order.sort().values, draws.integers(count, max(size - count, 0))], 1)
         lengths[:, :count] = lengths[:, :count].gather(1, order.argsort(1))
         xyz = ops.gather(clean[:, :, :3], index) + lengths[:, :, None] * draws.directions(size)
-        clouds.append(Clouds(with_channels(xyz, clean, room_slopes(clean), index)))
+        clouds.append(Clouds(with_channels(xyz, clean, following(clean, channels), index)))
     return merged_clouds(torch.arange(len(result)).split(1), clouds)

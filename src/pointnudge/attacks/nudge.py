@@ -6,10 +6,12 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from pointnudge.attacks.stepping import Stepping, largest
-from pointnudge.core import Budget, Problem
-from pointnudge.core.fingerprints import fingerprint
-from pointnudge.core.memo import once
+from pointnudge.attacks.loops.forward import LowPrecision
+from pointnudge.attacks.loops.steps import StepAttack, largest
+from pointnudge.attacks.problem import Problem
+from pointnudge.budget import Budget
+from pointnudge.hashing import fingerprint
+from pointnudge.memo import once
 
 # (epsilon, steps): Table 6 by goal and point budget, and the adversaries of section 4.2.
 _SEARCHED = {
@@ -19,7 +21,7 @@ _SEARCHED = {
 _PRESETS = {"weak": (0.05, 10), "moderate": (0.2, 50), "strong": (0.5, 200)}
 
 
-class Nudge(Stepping):
+class Nudge(StepAttack):
     """Find the points that raw gradient ascent moves most, then move only those by signed steps."""
 
     name = "nudge"
@@ -29,7 +31,7 @@ class Nudge(Stepping):
     epsilon: float | None = Field(None, gt=0, description="the step per coordinate; by default the paper's")
     preset: Literal["weak", "moderate", "strong"] | None = None
     stop: bool = Field(False, description="stop each cloud at its first success, not at the last step")
-    bfloat16: bool = True
+    bfloat16: LowPrecision = True
 
     def resolved(self, budget: Budget, targeted: bool) -> Self:
         table = _SEARCHED[targeted]
@@ -42,18 +44,18 @@ class Nudge(Stepping):
 
     def _drift(self, problem: Problem, steps: int) -> Tensor:
         """How far raw ascent takes each point (B, N). All step lengths and budgets of an experiment share it."""
-        ledger, goal = problem.ledger, problem.goal
+        usage, goal = problem.usage, problem.goal
 
         def ascend() -> tuple[Tensor, Tensor, Tensor]:
             xyz = self.descend(problem, problem.clean, steps, lambda some, xyz, gradient, rows, done: xyz - gradient)
-            return (xyz - problem.clean).norm(dim=2).nan_to_num(0), ledger.queries.clone(), ledger.gradients.clone()
+            return (xyz - problem.clean).norm(dim=2).nan_to_num(0), usage.queries.clone(), usage.gradients.clone()
 
         def key() -> str:
             settings = [problem.victim.fingerprint(), steps, self.loss, self.bfloat16]
-            return fingerprint(settings, problem.points, goal.labels, goal.targets, ledger.queries, ledger.gradients)
+            return fingerprint(settings, problem.points, goal.labels, goal.targets, usage.queries, usage.gradients)
 
-        drift, ledger.queries[:], ledger.gradients[:] = (
-            ascend() if self.p_a or problem.victim.random else once("attacks", key, ascend)
+        drift, usage.queries[:], usage.gradients[:] = (
+            ascend() if self.view.p_a or problem.victim.random else once("attacks", key, ascend)
         )
         return drift
 
@@ -68,4 +70,4 @@ class Nudge(Stepping):
         def move(some: Problem, xyz: Tensor, gradient: Tensor, rows: Tensor, done: float) -> Tensor:
             return some.project(xyz - epsilon * gradient.sign() * mask[rows])
 
-        return self.descend(problem.sparse(), clean, steps, move, stop=self.stop, only=chosen)
+        return self.descend(problem.cached(), clean, steps, move, stop=self.stop, only=chosen)

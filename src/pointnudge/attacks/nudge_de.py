@@ -4,11 +4,13 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from pointnudge.attacks.rough import RoughAttack
-from pointnudge.core import Budget, Problem
+from pointnudge.attacks.base import Attack
+from pointnudge.attacks.loops.forward import Forward, LowPrecision
+from pointnudge.attacks.problem import Problem
+from pointnudge.budget import Budget
 
 
-class NudgeDE(RoughAttack):
+class NudgeDE(Attack):
     """Differential evolution (best/1, binomial) over which points move and how far, from scores alone."""
 
     name = "nudge-de"
@@ -20,14 +22,14 @@ class NudgeDE(RoughAttack):
     mutation: float = Field(0.5, gt=0)
     crossover: float = Field(0.7, ge=0, le=1)
     reach: float = Field(1.0, gt=0, description="the largest offset per coordinate")
-    bfloat16: bool = True
+    bfloat16: LowPrecision = True
 
     def passes(self) -> int:
         return self.pool * (self.steps + 1)
 
     @torch.no_grad()
     def run(self, problem: Problem) -> Tensor:
-        problem = problem.sparse()
+        problem = problem.cached()
         draws, count = problem.draws, problem.clean.shape[1]
         rows = torch.arange(len(problem), device=problem.clean.device)[:, None]
         # A gene is (index, dx, dy, dz): (B, pool, points, 4).
@@ -52,7 +54,7 @@ class NudgeDE(RoughAttack):
         losses = []
         for rows, members in zip(owners.split(step), genes.flatten(0, 1).split(step), strict=True):
             some = problem[rows]
-            with self.searching(problem):
+            with Forward(self.bfloat16).precision(problem):
                 scores = some.scores(decoded(some, members), moved=_points(some, members))
             losses.append(some.goal.cross_entropy(scores))
         return torch.cat(losses).view(len(problem), -1).nan_to_num(torch.inf)

@@ -6,10 +6,11 @@ from pydantic import Field
 from torch import Tensor
 
 from pointnudge.attacks.clusters import AddedGroups, vulnerable_groups
-from pointnudge.attacks.optimised import Variables
-from pointnudge.core import Budget, Problem
-from pointnudge.core.distances import chamfer
+from pointnudge.attacks.loops.adam import Variables
+from pointnudge.attacks.problem import Problem
+from pointnudge.budget import Budget
 from pointnudge.data import generate_solid
+from pointnudge.distances import chamfer
 
 
 class _PlacedObjects(Variables):

@@ -4,8 +4,11 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from pointnudge.attacks.placement import Search
-from pointnudge.core import Attack, Budget, Problem
+from pointnudge.attacks.base import Attack
+from pointnudge.attacks.loops.forward import Forward
+from pointnudge.attacks.loops.placement import Search
+from pointnudge.attacks.problem import Problem
+from pointnudge.budget import Budget
 
 
 class QuerySearch(Attack):
@@ -21,14 +24,14 @@ class QuerySearch(Attack):
 
     @torch.no_grad()
     def run(self, problem: Problem) -> Tensor:
-        search = Search(problem)
+        search = Search(problem, Forward())
         steps = self.steps if self.queries is None else self.queries - 2
         # What one more placement can cost at most, with the final verdict.
         reserve = 1 + 3 * problem.victim.passes if problem.victim.random else 2
         probes = max(self.probes // problem.movable, 1)
         for step in range(steps):
             if self.queries is not None:
-                spent = problem.ledger.queries[search.problem.rows].to(problem.clean.device)
+                spent = problem.usage.queries[search.problem.rows].to(problem.clean.device)
                 search.drop(spent + reserve > self.queries, fooled=False)
             if not search:
                 break

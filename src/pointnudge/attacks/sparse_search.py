@@ -6,13 +6,15 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from pointnudge.attacks.placement import Search
-from pointnudge.attacks.rough import RoughAttack
-from pointnudge.attacks.stepping import direction
-from pointnudge.core import Budget, Problem
+from pointnudge.attacks.base import Attack
+from pointnudge.attacks.loops.forward import Forward, LowPrecision
+from pointnudge.attacks.loops.placement import Search
+from pointnudge.attacks.loops.steps import direction
+from pointnudge.attacks.problem import Problem
+from pointnudge.budget import Budget
 
 
-class SparseSearch(RoughAttack):
+class SparseSearch(Attack):
     """Probe positions at the edge of reach, refine the best by gradient, and stop at the first success."""
 
     name = "sparse-search"
@@ -23,7 +25,7 @@ class SparseSearch(RoughAttack):
     probes: int = Field(16, gt=0, description="placements tried per round; half as many again for several points")
     rate: float = Field(0.4, gt=0, description="the first step's length, as a share of the reach")
     fewest: bool = Field(False, description="find the fewest points, up to the budget's, that fool each cloud")
-    bfloat16: bool = True
+    bfloat16: LowPrecision = True
 
     def passes(self) -> int:
         return self.rounds * (self.steps + self.probes * 3 // 2)
@@ -32,7 +34,7 @@ class SparseSearch(RoughAttack):
         return self._fewest(problem) if self.fewest else self._search(problem).result
 
     def _search(self, problem: Problem) -> Search:
-        search, single = Search(problem, self.is_rough(problem)), problem.movable == 1
+        search, single = Search(problem, Forward(self.bfloat16)), problem.movable == 1
         probes, steps = self.probes if single else self.probes * 3 // 2, self.steps
         if problem.victim.random and not single:  # one noisy pass says little of a probe; gradients are averaged
             probes, steps = max(self.probes // 2, 1), 2 * self.steps

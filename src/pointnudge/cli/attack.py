@@ -24,8 +24,9 @@ def attack(
     json: options.Json = False,
 ) -> None:
     """Run one attack, through any defences, and save the clouds. Any budget option replaces the default."""
-    from pointnudge.core import Attack, Budget
-    from pointnudge.experiments.single import attacked
+    from pointnudge.attacks.base import Attack
+    from pointnudge.budget import Budget
+    from pointnudge.evaluation.single import attacked
     from pointnudge.report.tables import heading, text
 
     method, budget = Attack.parse(spec), Budget(points=points, radius=radius, box=box, l2=l2)

@@ -7,8 +7,7 @@ from typer import Argument, Exit, Option
 from pointnudge.cli import options, terminal
 from pointnudge.errors import PointnudgeError
 
-# How many clouds are audited without --limit: of generated shapes, of a data set, and of scenes.
-_GENERATED, _SHAPES, _SCENES = 34, 256, 4
+_GENERATED = 34  # how many generated shapes are audited without --limit
 
 
 def _share(text: str) -> float:
@@ -36,14 +35,14 @@ def audit(
 ) -> None:
     """Run the standard attacks at several budgets, and write a report."""
     import pointnudge as pn
+    from pointnudge.evaluation.inputs import task_for
     from pointnudge.report import audit as report
 
     floor = 0.0 if fail_under is None else _share(fail_under)
     with terminal.working():
         victim, source = inputs.victim(model), inputs.data(data)
         if inputs.limit is None:
-            labels = source.read([0]).labels
-            most = _GENERATED if data is None else _SCENES if labels is not None and labels.ndim == 2 else _SHAPES
+            most = _GENERATED if data is None else task_for(victim, source).audited
             if (total := len(source)) > most:
                 source = replace(inputs, limit=most).data(data)
                 if data is not None:

@@ -9,7 +9,7 @@ from pointnudge.cli.compare import Run
 
 def export(run: Run, out: Annotated[Path, Option(help="A .csv, .md or .tex file.")]) -> None:
     """Write a run's table as CSV, Markdown or LaTeX."""
-    from pointnudge.experiments.results import Results
+    from pointnudge.evaluation.results import Results
     from pointnudge.report.export import export as write
 
     options.check_output(out, (".csv", ".md", ".tex"), [])

@@ -12,24 +12,19 @@ def _methods(kind: Any) -> list[dict[str, Any]]:
             "name": name,
             "about": (method.__doc__ or "").partition("\n")[0],
             **({"budget": str(method.default_budget)} if hasattr(method, "default_budget") else {}),
-            "settings": {key: field.default for key, field in method.model_fields.items()},
-            "help": {key: _described(method, key) for key in method.model_fields},
+            "settings": method.defaults(),
+            "help": {key: method.described(key) for key in method.defaults()},
         }
         for name, method in kind.registered().items()
     ]
 
 
-def _described(method: type, key: str) -> str:
-    """A setting's description, from the nearest class that gives one."""
-    fields = (getattr(base, "model_fields", {}).get(key) for base in method.__mro__)
-    return next((field.description for field in fields if field and field.description), "")
-
-
 def _catalogue() -> dict[str, list[dict[str, Any]]]:
-    from pointnudge.core import Attack, Defense
+    from pointnudge.attacks.base import Attack
     from pointnudge.experiments.plan import read_plan, shipped_plans
     from pointnudge.networks import load_network, shipped_names
     from pointnudge.training import recipes
+    from pointnudge.victims.defense import Defense
 
     networks = {name: load_network(name) for name in shipped_names()}
     return {
@@ -50,7 +45,7 @@ def listing(
     json: options.Json = False,
 ) -> None:
     """List the models, attacks, defences, recipes and experiments, with their settings."""
-    from pointnudge.core.deformation import Deformation
+    from pointnudge.deformation import Deformation
     from pointnudge.report.tables import record_table
 
     catalogue = _catalogue()

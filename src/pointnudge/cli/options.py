@@ -9,84 +9,34 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from pointnudge.errors import PointnudgeError, unknown
+from pointnudge.cli.model_options import ModelOptions
+from pointnudge.errors import PointnudgeError
 
 if TYPE_CHECKING:
-    from pointnudge.core import Victim
     from pointnudge.data import Source
 
 Model = Annotated[str, Argument(help="A shipped name, a checkpoint, or file.py:factory.")]
 Data = Annotated[Path, Argument(help="A point-cloud file, a folder of them, or a data set.")]
-Weights = Annotated[Path | None, Option(help="A checkpoint for the factory's module.")]
-ModelOptions = Annotated[
-    str, Option(metavar="KEY=VALUE,…", help="How to call the model, such as channels_first=true or select=0.")
-]
-Classes = Annotated[
-    str | None,
-    Option(help="modelnet10, modelnet40, s3dis or a,b,c: keeps these classes, or names the model's outputs."),
-]
-Defenses = Annotated[
-    list[str] | None,
-    Option("--defense", metavar="SPEC", help="A defence; repeat it for a chain, outermost first."),
-]
 Split = Annotated[str | None, Option(help="train, val, test or all. [default: test]")]
 Limit = Annotated[int | None, Option(help="Draw this many clouds, evenly across classes.")]
 CloudPoints = Annotated[int | None, Option(help="The most points per cloud. [default: 1,024 for shapes]")]
 Up = Annotated[str | None, Option(help="The data's up axis, x, y or z, where its format's convention is wrong.")]
 Area = Annotated[int | None, Option(help="The S3DIS area that is the test split. [default: 5]")]
 Seed = Annotated[int, Option(help="Decides every random draw.")]
-Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1… [default: cuda if there is one]")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on the dask cluster with this scheduler.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")]
 
-_MODEL_OPTIONS = (
-    "channels_first",
-    "layout",
-    "channels",
-    "output",
-    "select",
-    "random",
-    "passes",
-    "random_start",
-)
-
-
-def _model_settings(text: str) -> dict[str, Any]:
-    from pointnudge.core.method import parse_settings
-
-    settings: dict[str, Any] = {}
-    for key, value in parse_settings(text).items():
-        if key not in _MODEL_OPTIONS:
-            raise unknown("model option", key, _MODEL_OPTIONS)
-        word = str(value).lower()
-        settings[key] = int(word) if word.isdecimal() else {"true": True, "false": False}.get(word, value)
-        if key in ("channels", "passes", "channels_first", "random", "random_start") and isinstance(settings[key], str):
-            raise PointnudgeError(f"model option {key} cannot be {value!r}")
-    return settings
-
 
 @dataclass(frozen=True)
-class Inputs:
+class Inputs(ModelOptions):
     """The options of every command that puts data through a model."""
 
-    defenses: Defenses = None
     split: Split = None
     limit: Limit = None
-    classes: Classes = None
     cloud_points: CloudPoints = None
     up: Up = None
     area: Area = None
-    weights: Weights = None
-    model_options: ModelOptions = ""
     seed: Seed = 0
-    device: Device = None
-
-    def victim(self, model: str) -> "Victim":
-        from pointnudge.loading import load_model
-
-        settings = _model_settings(self.model_options)
-        victim = load_model(model, weights=self.weights, classes=self.classes, device=self.device, **settings)
-        return victim.behind(*self.defenses or ())
 
     def data(self, path: Path | None) -> "Source":
         from pointnudge.data import open_data

@@ -8,8 +8,9 @@ _LISTED = 20
 @options.with_inputs
 def predict(inputs: options.Inputs, model: options.Model, data: options.Data, json: options.Json = False) -> None:
     """Predict each cloud's class, and measure accuracy."""
-    from pointnudge.experiments.examples import class_name
-    from pointnudge.experiments.prediction import predicted
+    from pointnudge.evaluation.examples import class_name
+    from pointnudge.evaluation.prediction import predicted
+    from pointnudge.report.tables import heading
 
     with terminal.working():
         found = predicted(inputs.victim(model), inputs.data(data), inputs.seed)
@@ -20,7 +21,7 @@ def predict(inputs: options.Inputs, model: options.Model, data: options.Data, js
                 "total": found.total,
                 "correct": found.accuracy and found.accuracy.count,
                 "accuracy": found.accuracy and asdict(found.accuracy),
-                "miou": found.miou,
+                **{"miou": None} | found.measures,
                 "predictions": [each.tolist() for each in found.predictions],
                 "names": found.names,
                 "classes": found.classes,
@@ -33,5 +34,5 @@ def predict(inputs: options.Inputs, model: options.Model, data: options.Data, js
             print(f"{name}: {'mostly ' * labels.ndim}{commonest}")
     if rate := found.accuracy:
         print(f"Accuracy {rate}: {rate.count:,} of {rate.total:,} {rate.of}")
-    if found.miou is not None:
-        print(f"mIoU {found.miou:.1%}")
+    for name, value in found.measures.items():
+        print(f"{heading(name)} {value or 0:.1%}")

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from pointnudge.cli import options, terminal
+from pointnudge.cli import model_options, options, terminal
 from pointnudge.errors import PointnudgeError
 
 Out = Annotated[Path, Option(help="The run folder. Running again in it resumes.")]
@@ -31,7 +31,7 @@ def _command(shipped: bool) -> Any:
         cloud_points: options.CloudPoints = None,
         schedule: Schedule = 1.0,
         seed: Seed = None,
-        device: options.Device = None,
+        device: model_options.Device = None,
         scheduler: options.Scheduler = None,
         dry_run: DryRun = False,
         json: options.Json = False,

@@ -17,8 +17,8 @@ def show(
     index: Annotated[int | None, Option(help="Only this cloud. [default: the first 60; for .ply, 0]")] = None,
 ) -> None:
     """Show clouds before and after an attack in 3-D, or export one to PLY."""
-    from pointnudge.core import Result
     from pointnudge.report.page import write_viewer
+    from pointnudge.result import Result
 
     result, page = Result.load(file), out or file.with_name(file.name + ".html")
     options.check_output(page, (".html", ".ply"), [file])

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from pointnudge.cli import options, terminal
+from pointnudge.cli import model_options, options, terminal
 
 
 def train(
@@ -23,12 +23,12 @@ def train(
     classes: Annotated[str | None, Option(help="modelnet10, or a,b,c: train on these classes only.")] = None,
     up: options.Up = None,
     seed: Annotated[int | None, Option(help="[default: the recipe's]")] = None,
-    device: options.Device = None,
+    device: model_options.Device = None,
     json: options.Json = False,
 ) -> None:
     """Train any of the networks; resumable."""
     from pointnudge import training
-    from pointnudge.core.method import parse_settings
+    from pointnudge.specs import parse_settings
 
     def report(epoch: training.Epoch) -> None:
         if sys.stderr.isatty():

@@ -7,8 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pointnudge.channels import named
+from pointnudge.clouds import unequal
 from pointnudge.data.classes import check_labels, listed, positions
 from pointnudge.errors import PointnudgeError
+from pointnudge.task import Task
 
 Indices = Sequence[int] | np.ndarray | Tensor | slice
 
@@ -19,11 +22,6 @@ def rows_of(indices: Indices, count: int) -> np.ndarray:
         return np.arange(*indices.indices(count))
     chosen = np.atleast_1d(indices.cpu().numpy() if isinstance(indices, Tensor) else np.asarray(indices))
     return np.arange(count)[chosen if chosen.size else slice(0)]
-
-
-def unequal(lengths: Tensor) -> Tensor | None:
-    """`lengths`, or None when they are all the same."""
-    return lengths if len(lengths.unique()) > 1 else None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,6 +38,8 @@ class Dataset:
         frames: float64 (M, 4, 4); `frames[i] @ (x, y, z, 1)` is a point in its file's own coordinates.
         up: the up axis of `points`.
         notes: sentences for the user on what was assumed or changed while reading.
+        channels: the name of each column of `points`. Left out, only what the values prove is named.
+        task: what the labels ask of a model. Left out, their shape decides.
     """
 
     points: Tensor
@@ -51,6 +51,8 @@ class Dataset:
     frames: np.ndarray = field(default_factory=lambda: np.empty((0, 4, 4)))
     up: str = "y"
     notes: tuple[str, ...] = ()
+    channels: tuple[str, ...] = ()
+    task: Task | None = None
 
     def __post_init__(self) -> None:
         for name, dtype in (
@@ -61,6 +63,7 @@ class Dataset:
                 object.__setattr__(self, name, torch.as_tensor(values, dtype=dtype, device="cpu").detach())
         if self.labels is not None and len(self.labels) != len(self):
             raise PointnudgeError(f"there are {len(self.labels)} labels for {len(self)} clouds")
+        object.__setattr__(self, "channels", named(self.points, self.channels))
         if not self.names:
             object.__setattr__(self, "names", tuple(map(str, range(len(self)))))
         if not len(self.frames):
@@ -111,12 +114,12 @@ class Dataset:
         if self.classes is None:
             check_labels(labels.cpu().numpy(), classes)
             return labels
-        real = torch.ones_like(labels, dtype=torch.bool)
+        valid = torch.ones_like(labels, dtype=torch.bool)
         if labels.ndim == 2 and self.lengths is not None:
-            real = torch.arange(labels.shape[1], device=labels.device) < self.lengths[:, None]
+            valid = torch.arange(labels.shape[1], device=labels.device) < self.lengths[:, None]
         table = torch.from_numpy(positions(self.classes, classes)).to(labels.device)
-        if lacking := [self.classes[label] for label in labels[real].unique().tolist() if table[label] < 0]:
+        if lacking := [self.classes[label] for label in labels[valid].unique().tolist() if table[label] < 0]:
             raise PointnudgeError(
                 f"the data has classes that the model lacks: {listed(lacking)}; the model has {listed(classes)}"
             )
-        return torch.where(real, table[labels], 0)
+        return torch.where(valid, table[labels], 0)

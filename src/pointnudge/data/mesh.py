@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pointnudge.data.blame import reading
+from pointnudge.data.errors import reading
 from pointnudge.data.formats import read_shape
 from pointnudge.data.prepare import normalised, triangle_areas, up_axis
 from pointnudge.errors import PointnudgeError

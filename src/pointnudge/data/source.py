@@ -9,8 +9,9 @@ import numpy as np
 import torch
 
 from pointnudge import progress
+from pointnudge.clouds import unequal
 from pointnudge.data import limits
-from pointnudge.data.dataset import Dataset, Indices, rows_of, unequal
+from pointnudge.data.dataset import Dataset, Indices, rows_of
 from pointnudge.errors import PointnudgeError
 
 MOST_NOTES = 12

@@ -4,9 +4,10 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from pointnudge.core import Clouds, Defense
-from pointnudge.core.deformation import Deformation
-from pointnudge.core.draws import Draws
+from pointnudge.clouds import Clouds
+from pointnudge.deformation import Deformation
+from pointnudge.randomness import Draws
+from pointnudge.victims.defense import Defense
 
 
 class Deform(Deformation, Defense):

@@ -4,11 +4,11 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from pointnudge.core import Clouds
-from pointnudge.core.draws import Draws
+from pointnudge.clouds import Clouds
 from pointnudge.defenses.restoring import Restoring, resampled
-from pointnudge.networks.checkpoints import auxiliary
-from pointnudge.networks.punet import PUNet
+from pointnudge.networks.architectures.punet import PUNet
+from pointnudge.networks.checkpoints.reading import auxiliary
+from pointnudge.randomness import Draws
 
 
 class DUPNet(Restoring):

@@ -6,12 +6,11 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from pointnudge.core import Clouds
-from pointnudge.core.clouds import radii, real
-from pointnudge.core.draws import Draws
+from pointnudge.clouds import Clouds, radii, valid_mask
 from pointnudge.defenses.restoring import Restoring, resampled
-from pointnudge.networks.checkpoints import auxiliary
-from pointnudge.networks.occupancy import OccupancyNetwork, boxed
+from pointnudge.networks.architectures.occupancy import OccupancyNetwork, boxed
+from pointnudge.networks.checkpoints.reading import auxiliary
+from pointnudge.randomness import Draws
 
 
 class Implicit(Restoring):
@@ -29,7 +28,7 @@ class Implicit(Restoring):
 
     def restore(self, survivors: Clouds, draws: Draws) -> Tensor:
         network = auxiliary(self.weights, OccupancyNetwork, survivors.points.device)
-        frames = [boxed(cloud[mask][None]) for cloud, mask in zip(survivors.points, real(survivors), strict=True)]
+        frames = [boxed(cloud[mask][None]) for cloud, mask in zip(survivors.points, valid_mask(survivors), strict=True)]
         centre, scale = (torch.cat(parts) for parts in zip(*frames, strict=True))
         clouds = survivors._replace(points=(survivors.points - centre) / scale)
         code = network.encode(resampled(clouds, network.inputs, draws))

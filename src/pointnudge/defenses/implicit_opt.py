@@ -5,11 +5,11 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from pointnudge.core.adam import Adam
-from pointnudge.core.distances import neighbour_squared
-from pointnudge.core.draws import Draws
+from pointnudge.adam import Adam
 from pointnudge.defenses.implicit import Implicit
-from pointnudge.networks.occupancy import OccupancyNetwork
+from pointnudge.distances import neighbour_squared
+from pointnudge.networks.architectures.occupancy import OccupancyNetwork
+from pointnudge.randomness import Draws
 
 
 class ImplicitOpt(Implicit):

@@ -6,9 +6,9 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from pointnudge.core.draws import Draws
 from pointnudge.defenses.implicit import Implicit
-from pointnudge.networks.occupancy import EXTENT, OccupancyNetwork
+from pointnudge.networks.architectures.occupancy import EXTENT, OccupancyNetwork
+from pointnudge.randomness import Draws
 
 
 class ONetRemesh(Implicit):

@@ -5,10 +5,10 @@ from pydantic import Field
 from torch import Tensor
 
 from pointnudge import ops
-from pointnudge.core import Clouds, Defense
-from pointnudge.core.clouds import real, repeated
-from pointnudge.core.draws import Draws
+from pointnudge.clouds import Clouds, repeated, valid_mask
 from pointnudge.defenses.sor import SOR
+from pointnudge.randomness import Draws
+from pointnudge.victims.defense import Defense
 
 
 class Restoring(Defense):
@@ -43,7 +43,7 @@ class Restoring(Defense):
 def resampled(clouds: Clouds, count: int, draws: Draws) -> Tensor:
     """Exactly `count` points of each cloud: whole copies of it, then a random part."""
     index = []
-    for row, size in enumerate(real(clouds).sum(1).tolist()):
+    for row, size in enumerate(valid_mask(clouds).sum(1).tolist()):
         part = draws[torch.tensor([row])].distinct(size, count % size)[0]
         index.append(torch.cat([torch.arange(count - len(part), device=part.device) % size, part]))
     return ops.gather(clouds.points, torch.stack(index))

@@ -4,10 +4,10 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from pointnudge.core import Clouds, Defense
-from pointnudge.core.clouds import kept
-from pointnudge.core.distances import neighbour_squared
-from pointnudge.core.draws import Draws
+from pointnudge.clouds import Clouds, kept
+from pointnudge.distances import neighbour_squared
+from pointnudge.randomness import Draws
+from pointnudge.victims.defense import Defense
 
 
 class SOR(Defense):

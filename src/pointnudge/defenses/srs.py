@@ -4,9 +4,10 @@ from pydantic import Field
 from torch import Tensor
 
 from pointnudge import ops
-from pointnudge.core import Clouds, Defense
-from pointnudge.core.draws import Draws
+from pointnudge.clouds import Clouds
 from pointnudge.errors import PointnudgeError
+from pointnudge.randomness import Draws
+from pointnudge.victims.defense import Defense
 
 
 class SRS(Defense):

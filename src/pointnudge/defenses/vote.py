@@ -5,12 +5,11 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from pointnudge.core import Clouds, Defense
-from pointnudge.core.clouds import by_size, merged
-from pointnudge.core.defense import Scorer
-from pointnudge.core.draws import Draws
-from pointnudge.core.goal import predictions_of
+from pointnudge.clouds import Clouds, by_size, merged
 from pointnudge.errors import PointnudgeError
+from pointnudge.goal import predictions_of
+from pointnudge.randomness import Draws
+from pointnudge.victims.defense import Defense, Scorer
 
 _ROUNDING = 1e-4  # a group's two best scores this close, relative to their size, could swap in another batch
 

@@ -1,1 +1,1 @@
-"""From a plan to shards to stored results. The audit and the papers' tables are plans."""
+"""From an experiment file to steps, to shards, to stored results. The papers' tables are such files."""

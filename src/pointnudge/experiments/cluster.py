@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from pointnudge import __version__
-from pointnudge.core.plugins import PREFIX
 from pointnudge.errors import PointnudgeError
-from pointnudge.experiments.inputs import read
-from pointnudge.experiments.performing import Arrays, Job, perform
+from pointnudge.evaluation.inputs import read
+from pointnudge.experiments.execution import Arrays, Job, execute
 from pointnudge.experiments.study import Study
-from pointnudge.networks.checkpoints import CARRIED, weights_path
+from pointnudge.networks.checkpoints.reading import CARRIED, weights_path
+from pointnudge.plugins import PREFIX
 
 try:
     import cloudpickle
@@ -27,7 +27,7 @@ except ImportError as error:
 _ONE_AT_A_TIME = threading.Lock()  # a random model is seeded through generators that threads would share
 
 
-class _Luggage(distributed.WorkerPlugin):
+class _StudyPlugin(distributed.WorkerPlugin):
     """Brings a study to every worker, including those that join later."""
 
     def __init__(self, study: Study, steps: list[Any]) -> None:
@@ -67,24 +67,24 @@ class _Luggage(distributed.WorkerPlugin):
         return self.unpacked
 
 
-def _work(luggage: str, job: Job, numbers: list[int]) -> list[tuple[str, Arrays]]:
+def _work(carrier: str, job: Job, numbers: list[int]) -> list[tuple[str, Arrays]]:
     with _ONE_AT_A_TIME:
-        plugin = distributed.get_worker().plugins[luggage]
-        assert isinstance(plugin, _Luggage)
+        plugin = distributed.get_worker().plugins[carrier]
+        assert isinstance(plugin, _StudyPlugin)
         study, steps = plugin.unpack()
-        return list(perform(study, job._replace(steps=[steps[number] for number in numbers])))
+        return list(execute(study, job._replace(steps=[steps[number] for number in numbers])))
 
 
 def on_cluster(study: Study, jobs: Iterable[Job], scheduler: str) -> Iterator[tuple[Job, str, Arrays]]:
     """Outcomes as they arrive. Only a few jobs per worker are in flight, so memory stays flat."""
-    luggage, waiting = _Luggage(study, study.steps), iter(jobs)
+    carrier, waiting = _StudyPlugin(study, study.steps), iter(jobs)
     numbers = {study.key(step): number for number, step in enumerate(study.steps)}
     try:
         client = distributed.Client(scheduler, set_as_default=False, timeout=20)
     except (OSError, ValueError) as error:
         raise PointnudgeError(f"no dask scheduler answers at {scheduler}") from error
     with client:
-        client.register_plugin(luggage)
+        client.register_plugin(carrier)
         try:
             flying: dict[Any, Job] = {}
             finished = distributed.as_completed(loop=client.loop)
@@ -92,7 +92,7 @@ def on_cluster(study: Study, jobs: Iterable[Job], scheduler: str) -> Iterator[tu
                 room = 2 * max(len(client.nthreads()), 4) - len(flying)
                 for job in islice(waiting, max(room, 0)):
                     steps = [numbers[study.key(step)] for step in job.steps]
-                    future = client.submit(_work, luggage.name, job._replace(steps=[]), steps, pure=False)
+                    future = client.submit(_work, carrier.name, job._replace(steps=[]), steps, pure=False)
                     flying[future] = job
                     finished.add(future)
                 if not flying:
@@ -102,4 +102,4 @@ def on_cluster(study: Study, jobs: Iterable[Job], scheduler: str) -> Iterator[tu
                 for key, arrays in future.result():
                     yield job, key, arrays
         finally:
-            client.unregister_worker_plugin(luggage.name)
+            client.unregister_worker_plugin(carrier.name)

@@ -2,28 +2,20 @@
 
 from collections.abc import Iterator
 
-from pointnudge.core.budget import Limits
-from pointnudge.core.result import DISTORTIONS
+from pointnudge.budget import LIMITS
 from pointnudge.errors import PointnudgeError, unknown
+from pointnudge.evaluation.rows import CONTEXT, MEASURES, SETUP
 from pointnudge.experiments.plan import Plan
-
-MEANS = (*DISTORTIONS, "queries", "gradients", "loss")
-_RATES = ("accuracy", "flip_rate", "t_rans", "target_hit")
-_MEASURES = ("clean_accuracy", *_RATES, *(f"noise_{name}" for name in _RATES), *MEANS, "median_queries", "miou")
-_DESCRIBING = (
-    "data", "grid", "source", "attack", "settings", "budget", "goal", "defense", "knowledge", "target", "access",
-    "clouds", "best",
-)  # fmt: skip
 
 
 def setting_columns(plan: Plan) -> dict[str, str]:
     """The column of each limit and swept key: `steps` for `attack.steps`, or the whole key if that is taken."""
-    limits = [f"budget.{name}" for name in Limits.model_fields]
+    limits = [f"budget.{name}" for name in LIMITS]
     names = {key: key.partition(".")[2] for key in (*limits, *(key for grid in plan.grid for key in grid.sweep))}
     columns = {}
     for key, name in names.items():
         shared = key not in limits and list(names.values()).count(name) > 1
-        columns[key] = key if shared or name in (*_MEASURES, *_DESCRIBING) else name
+        columns[key] = key if shared or name in (*MEASURES, *SETUP, *CONTEXT) else name
     return columns
 
 
@@ -42,7 +34,7 @@ def _uses(plan: Plan) -> Iterator[tuple[str, list[str]]]:
 
 def check_columns(plan: Plan) -> None:
     """Raise now for a name that would otherwise spoil the report, after all the work."""
-    known = (*_DESCRIBING, *setting_columns(plan).values(), *_MEASURES)
+    known = (*SETUP, *CONTEXT, *setting_columns(plan).values(), *MEASURES)
     for place, names in _uses(plan):
         for name in names:
             if name not in known:

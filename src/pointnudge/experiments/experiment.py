@@ -7,15 +7,17 @@ from typing import Any
 
 import torch
 
-from pointnudge.core import Victim
-from pointnudge.core.rates import Rate
 from pointnudge.data import Dataset
+from pointnudge.evaluation.mismatch import accuracy_warnings
+from pointnudge.evaluation.results import Results
+from pointnudge.evaluation.rows import Row, chosen
 from pointnudge.experiments.grids import Expansion
-from pointnudge.experiments.plan import Best, Paper
-from pointnudge.experiments.probes import doubts
-from pointnudge.experiments.results import Results, chosen, collect
+from pointnudge.experiments.plan import BestRowSpec, Paper
 from pointnudge.experiments.store import Store
-from pointnudge.experiments.study import SHARD, Craft, Study, shard_key
+from pointnudge.experiments.study import SHARD, AttackStep, Study, shard_key
+from pointnudge.experiments.summary import collect
+from pointnudge.metrics import Rate
+from pointnudge.victims.victim import Victim
 
 _PRESENTED = {"tables", "charts", "labels", "claims", "differences"}
 
@@ -28,7 +30,7 @@ def run_plan(expansion: Expansion, studies: list[Study], store: Store, scheduler
     for study in studies:
         clean = {row["target"]: row["rates"]["clean_accuracy"] for row in chosen(results.rows, {"data": study.name})}
         for name, accuracy in clean.items():
-            results.notes += doubts(study.models[name], study.data, Rate(**accuracy))
+            results.notes += accuracy_warnings(study.models[name], study.data, Rate(**accuracy))
     if expansion.schedule < 1:
         results.notes.append(f"Short schedule: each attack ran {expansion.schedule:.1%} of its steps and rounds.")
     if plan.best is not None:
@@ -42,8 +44,8 @@ def run_plan(expansion: Expansion, studies: list[Study], store: Store, scheduler
     return results
 
 
-def _mark_best(results: Results, best: Best) -> None:
-    winners: dict[tuple, tuple[float, dict[str, Any]]] = {}
+def _mark_best(results: Results, best: BestRowSpec) -> None:
+    winners: dict[tuple, tuple[float, Row]] = {}
     for row, record in zip(results.rows, results.table(), strict=True):
         group, value = tuple(row.get(name) for name in best.per), record.get(best.measure) or 0.0
         if group not in winners or value > winners[group][0]:
@@ -91,10 +93,10 @@ def estimate(study: Study, store: Store) -> list[dict[str, Any]]:
 
     work = []
     for step, clouds in left.items():
-        craft = step if isinstance(step, Craft) else step.craft
-        what = "clean clouds" if craft.is_clean else f"{craft.attack} ({craft.budget}) on {craft.model}"
-        what += ", targeted" * craft.targeted + "".join(f", through {each}" for each in craft.through)
-        if isinstance(step, Craft):
+        attacking = step if isinstance(step, AttackStep) else step.attacking
+        what = "clean clouds" if attacking.is_clean else f"{attacking.attack} ({attacking.budget}) on {attacking.model}"
+        what += ", targeted" * attacking.targeted + "".join(f", through {each}" for each in attacking.through)
+        if isinstance(step, AttackStep):
             what, each = (
                 f"make {what}",
                 step.attack.passes() * cost(step.model, step.through, step.attack.access == "white-box"),

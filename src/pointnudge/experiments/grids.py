@@ -9,18 +9,20 @@ from typing import Any
 
 import torch
 
-from pointnudge.core import Attack, Victim
-from pointnudge.core.budget import Limits
-from pointnudge.core.clouds import Clouds, real
-from pointnudge.core.defense import chain
+from pointnudge.attacks.base import Attack
+from pointnudge.budget import Budget
+from pointnudge.clouds import Clouds, valid_mask
 from pointnudge.data import open_data
 from pointnudge.errors import PointnudgeError
+from pointnudge.evaluation.rows import Setup
 from pointnudge.experiments.columns import setting_columns
 from pointnudge.experiments.plan import SWEPT, Grid, Model, Plan
-from pointnudge.experiments.study import Craft, Row, Study, Verdicts
-from pointnudge.loading import load_model
+from pointnudge.experiments.study import AttackStep, JudgeStep, RowPlan, Study
 from pointnudge.networks import shipped_names
-from pointnudge.networks.checkpoints import weights_path
+from pointnudge.networks.checkpoints.reading import weights_path
+from pointnudge.victims.defense import chain
+from pointnudge.victims.loading import load_model
+from pointnudge.victims.victim import Victim
 
 
 def _sweep(grid: Grid) -> Iterator[dict[str, dict[str, Any]]]:
@@ -70,14 +72,16 @@ class Expansion:
         )
         return (model.restricted(classes) if classes and model.classes else model).judged_over(self.plan.passes)
 
-    def _craft(self, source: str, spec: str, limits: Limits | None, targeted: bool, swept: dict[str, Any]) -> Craft:
+    def _attack_step(
+        self, source: str, spec: str, limits: Budget | None, targeted: bool, swept: dict[str, Any]
+    ) -> AttackStep:
         method = self._weights_located(Attack.parse(self._located(spec)).changed(**swept["attack"]))
-        given = method.default_budget.limits() if limits is None else limits.model_dump()
-        budget = Limits(**given | swept["budget"]).budget()
-        return Craft(source, method.resolved(budget, targeted).shortened(self.schedule), budget, targeted)
+        given = method.default_budget.limits() if limits is None else limits.limits()
+        budget = Budget.parse(given | swept["budget"])
+        return AttackStep(source, method.resolved(budget, targeted).shortened(self.schedule), budget, targeted)
 
-    def _rows(self, grid: Grid) -> Iterator[Row]:
-        budgets: list[Limits | None] = [*grid.budgets] or [None]
+    def _rows(self, grid: Grid) -> Iterator[RowPlan]:
+        budgets: list[Budget | None] = [*grid.budgets] or [None]
         names = setting_columns(self.plan)
         for source, spec, limits, goal, swept, defense, knowledge in product(
             grid.sources, grid.attacks, budgets, grid.goals, _sweep(grid), grid.defenses, grid.knowledge
@@ -86,41 +90,42 @@ class Expansion:
             if defenses:
                 defenses = tuple(map(self._weights_located, (*defenses[:-1], defenses[-1].changed(**swept["defense"]))))
             knows = knowledge == "through" and bool(defenses) and spec != "none"
-            craft = Craft(source)
+            attacking = AttackStep(source)
             if spec != "none":
-                craft = self._craft(source, spec, limits, goal == "targeted", swept)
-                craft = replace(craft, through=defenses if knows else ())
+                attacking = self._attack_step(source, spec, limits, goal == "targeted", swept)
+                attacking = replace(attacking, through=defenses if knows else ())
                 if grid.match is not None:
-                    match = self._craft(source, grid.match, limits, craft.targeted, swept | {"attack": {}})
-                    craft = replace(craft, match=match)
-            matched = f", l2 of {grid.match}" if craft.match else ""
-            settings = {} if craft.is_clean else {"budget": craft.budget.limits(), "attack": swept["attack"]}
+                    match = self._attack_step(source, grid.match, limits, attacking.targeted, swept | {"attack": {}})
+                    attacking = replace(attacking, match=match)
+            matched = f", l2 of {grid.match}" if attacking.match else ""
+            settings = {} if attacking.is_clean else {"budget": attacking.budget.limits(), "attack": swept["attack"]}
             settings |= {"defense": swept["defense"]} if defenses else {}
-            columns = {
+            setup: Setup = {
                 "grid": grid.name,
                 "source": source,
                 "attack": spec,
-                "budget": "none" if craft.is_clean else f"{craft.budget}{matched}",
-                "goal": goal if craft.targeted else "untargeted",
+                "budget": "none" if attacking.is_clean else f"{attacking.budget}{matched}",
+                "goal": goal if attacking.targeted else "untargeted",
                 "defense": defense,
                 "knowledge": "through" if knows else "blind",
-                **{names[f"{part}.{key}"]: value for part, each in settings.items() for key, value in each.items()},
+                "target": source,
             }
-            for target in grid.targets or [source]:
-                yield Row(Verdicts(craft, target, defenses), columns | {"target": target}, grid.examples)
+            columns = {names[f"{part}.{key}"]: value for part, each in settings.items() for key, value in each.items()}
+            for judge in grid.targets or [source]:
+                yield RowPlan(JudgeStep(attacking, judge, defenses), setup | {"target": judge}, columns, grid.examples)
 
     def studies(self) -> list[Study]:
         if not 0 < self.schedule <= 1:
             raise PointnudgeError(f"schedule must be above 0 and at most 1, not {self.schedule}")
-        by_classes: dict[str | None, dict[str, Row]] = defaultdict(dict)
+        by_classes: dict[str | None, dict[str, RowPlan]] = defaultdict(dict)
         for grid in self.plan.grid:
-            by_classes[grid.classes].update({repr(row.columns): row for row in self._rows(grid)})
+            by_classes[grid.classes].update({repr((row.setup, row.settings)): row for row in self._rows(grid)})
         studies = []
         for subset, rows in by_classes.items():
             settings: dict[str, Any] = self.plan.data.model_dump() | ({"classes": subset} if subset else {})
             path = settings.pop("path")
             data = open_data(path and self.folder / Path(path).expanduser(), seed=self.plan.seed, **settings)
-            names = dict.fromkeys(name for row in rows.values() for name in (row.columns["source"], row.verdicts.model))
+            names = dict.fromkeys(name for row in rows.values() for name in (row.setup["source"], row.judging.model))
             models = {name: self._model(name, settings["classes"]) for name in names}
             name = subset or (Path(path).name if path else "generated shapes")
             studies.append(Study(name, data, models, list(rows.values()), self.plan.seed))
@@ -130,9 +135,8 @@ class Expansion:
 
 def _check(study: Study) -> None:
     sample = study.read(0)
-    smallest = int(real(Clouds(sample.points, sample.lengths)).sum(1).min())
+    smallest = int(valid_mask(Clouds(sample.points, sample.lengths)).sum(1).min())
     for step in study.steps:
-        if isinstance(step, Craft):
+        if isinstance(step, AttackStep):
             step.attack.check(step.budget if step.match is None else replace(step.budget, l2=0.0), smallest)
-            if sample.labels is not None and sample.labels.ndim == 2:
-                step.attack.check_segmenter()
+            step.attack.check_task(study.task)

@@ -6,13 +6,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from pointnudge.core.budget import Limits
-from pointnudge.core.settings import Settings
+from pointnudge.budget import Budget
 from pointnudge.errors import PointnudgeError, unknown
+from pointnudge.settings import Settings, as_list
 
 _SHIPPED = Path(__file__).with_name("plans")
 
-_listed = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+_listed = BeforeValidator(as_list)
 Names = Annotated[list[str], _listed]
 
 SWEPT = ("attack", "budget", "defense")
@@ -35,7 +35,7 @@ class Grid(Settings):
     name: str = ""
     sources: Names = Field(min_length=1)
     attacks: Names = Field(["none"], min_length=1)
-    budgets: Annotated[list[Limits], _listed] = []
+    budgets: Annotated[list[Budget], _listed] = []
     goals: Annotated[list[Literal["untargeted", "targeted"]], _listed] = Field(["untargeted"], min_length=1)
     defenses: Names = Field(["none"], min_length=1)
     knowledge: Annotated[list[Literal["blind", "through"]], _listed] = Field(["blind"], min_length=1)
@@ -69,7 +69,7 @@ class Model(Settings):
     settings: dict[str, Any] = {}
 
 
-class Table(Settings):
+class TableSpec(Settings):
     caption: str
     where: dict[str, Any] = {}
     rows: Names
@@ -78,7 +78,7 @@ class Table(Settings):
     heat: bool = False
 
 
-class Chart(Settings):
+class ChartSpec(Settings):
     caption: str
     where: dict[str, Any] = {}
     x: str | None = Field(None, description="without it, the chart draws the rows' example clouds")
@@ -96,7 +96,7 @@ class Paper(Settings):
     values: list[list[Any]]
 
 
-class Best(Settings):
+class BestRowSpec(Settings):
     """Marks the row with the highest `measure` among those that agree in the columns `per`."""
 
     measure: str
@@ -110,9 +110,9 @@ class Plan(Settings):
     data: Data = Data()
     models: dict[str, str | Model] = {}
     grid: Annotated[list[Grid], _listed] = Field(min_length=1)
-    best: Best | None = None
-    tables: list[Table] = []
-    charts: list[Chart] = []
+    best: BestRowSpec | None = None
+    tables: list[TableSpec] = []
+    charts: list[ChartSpec] = []
     labels: dict[str, str] = {}
     paper: Paper | None = None
     claims: list[str] = []

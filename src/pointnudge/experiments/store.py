@@ -9,9 +9,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from pointnudge.core.archives import read_arrays, write_arrays
+from pointnudge.archives import read_arrays, write_arrays
 from pointnudge.errors import PointnudgeError
-from pointnudge.experiments.performing import Arrays
+from pointnudge.experiments.execution import Arrays
 from pointnudge.files import write_text
 
 FORMAT_VERSION = 1

@@ -5,18 +5,24 @@ from functools import cached_property
 from typing import Any
 
 from pointnudge import __version__
-from pointnudge.attacks import Noise
-from pointnudge.core import Attack, Budget, Defense, Victim
-from pointnudge.core.fingerprints import fingerprint
+from pointnudge.attacks.base import Attack
+from pointnudge.attacks.noise import Noise
+from pointnudge.budget import Budget
 from pointnudge.data import Dataset, Source
 from pointnudge.errors import PointnudgeError
-from pointnudge.experiments.inputs import labelled_for, read
+from pointnudge.evaluation.inputs import labelled_for, read, task_for
+from pointnudge.evaluation.rows import Setup
+from pointnudge.hashing import fingerprint
+from pointnudge.task import Task
+from pointnudge.victims.defense import Defense
+from pointnudge.victims.fingerprints import method_fingerprint
+from pointnudge.victims.victim import Victim
 
 SHARD = 16  # clouds
 
 
 @dataclass(frozen=True)
-class Craft:
+class AttackStep:
     """One set of adversarial clouds, by default the clean ones. They are made once for every row."""
 
     model: str
@@ -24,34 +30,35 @@ class Craft:
     budget: Budget = field(default_factory=lambda: Budget(points=0, radius=0.0))
     targeted: bool = False
     through: tuple[Defense, ...] = ()
-    after: tuple["Craft", ...] = ()  # clouds that these fooled are kept as they left them
-    match: "Craft | None" = None  # its L2 size on each cloud is added to the budget
+    after: tuple["AttackStep", ...] = ()  # clouds that these fooled are kept as they left them
+    match: "AttackStep | None" = None  # its L2 size on each cloud is added to the budget
 
     @property
     def is_clean(self) -> bool:
         return self.budget.points == 0
 
     @property
-    def needs(self) -> tuple["Craft", ...]:
+    def needs(self) -> tuple["AttackStep", ...]:
         return self.after if self.match is None else (*self.after, self.match)
 
 
 @dataclass(frozen=True)
-class Verdicts:
-    """A model's verdicts, behind some defences, on a craft's clouds and on noise of their size."""
+class JudgeStep:
+    """A model's verdicts, behind some defences, on an attack's clouds and on noise of their size."""
 
-    craft: Craft
+    attacking: AttackStep
     model: str
     defenses: tuple[Defense, ...] = ()
 
 
-Step = Craft | Verdicts
+Step = AttackStep | JudgeStep
 
 
 @dataclass(frozen=True)
-class Row:
-    verdicts: Verdicts
-    columns: dict[str, Any]  # how the row is described in results
+class RowPlan:
+    judging: JudgeStep
+    setup: Setup
+    settings: dict[str, Any]  # the columns of the budget's limits and of the swept settings
     examples: int = 0  # how many of its clouds to keep for the report
 
 
@@ -62,7 +69,7 @@ class Study:
     name: str
     data: Source | Dataset
     models: dict[str, Victim]
-    rows: list[Row]
+    rows: list[RowPlan]
     seed: int = 0
     _keys: dict[Step, str] = field(default_factory=dict)
 
@@ -76,16 +83,20 @@ class Study:
         return next((model.classes for model in self.models.values() if model.classes), self.data.classes)
 
     @property
-    def clean(self) -> Craft:
-        return Craft(next(iter(self.models)))
+    def clean(self) -> AttackStep:
+        return AttackStep(next(iter(self.models)))
+
+    @cached_property
+    def task(self) -> Task:
+        return task_for(self.models[self.clean.model], self.data)
 
     def victim(self, step: Step) -> Victim:
-        return self.models[step.model].behind(*(step.through if isinstance(step, Craft) else step.defenses))
+        return self.models[step.model].behind(*(step.through if isinstance(step, AttackStep) else step.defenses))
 
-    def baselines(self, row: Row) -> tuple[Verdicts, Verdicts]:
+    def baselines(self, row: RowPlan) -> tuple[JudgeStep, JudgeStep]:
         """The row's model on the clean clouds: undefended, and behind the row's defences."""
-        model = row.verdicts.model
-        return Verdicts(self.clean, model), Verdicts(self.clean, model, row.verdicts.defenses)
+        model = row.judging.model
+        return JudgeStep(self.clean, model), JudgeStep(self.clean, model, row.judging.defenses)
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -98,8 +109,8 @@ class Study:
             found.setdefault(self.key(step), step)
 
         for row in self.rows:
-            for verdicts in (*self.baselines(row), row.verdicts):
-                add(verdicts)
+            for judging in (*self.baselines(row), row.judging):
+                add(judging)
         return list(found.values())
 
     @cached_property
@@ -110,10 +121,10 @@ class Study:
         """A hash of all that a step's outcome depends on, but for the clouds."""
         if step not in self._keys:
             own: list[Any] = (
-                [[each.fingerprint() for each in step.defenses]]
-                if isinstance(step, Verdicts)
+                [[method_fingerprint(each) for each in step.defenses]]
+                if isinstance(step, JudgeStep)
                 else [
-                    [each.fingerprint() for each in (step.attack, *step.through)],
+                    [method_fingerprint(each) for each in (step.attack, *step.through)],
                     step.budget.limits(),
                     step.targeted,
                     len(step.after),
@@ -129,8 +140,8 @@ class Study:
         return labelled_for(self.models[self.clean.model], clouds, self.seed)
 
 
-def needs(step: Step) -> tuple[Craft, ...]:
-    return step.needs if isinstance(step, Craft) else (step.craft,)
+def needs(step: Step) -> tuple[AttackStep, ...]:
+    return step.needs if isinstance(step, AttackStep) else (step.attacking,)
 
 
 def shard_key(shard: Dataset) -> str:

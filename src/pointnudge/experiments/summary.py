@@ -1,124 +1,123 @@
-"""From stored shards to a study's rows of rates and sizes."""
+"""From stored shards to results."""
 
-from collections import defaultdict
+import platform
 from collections.abc import Callable
-from dataclasses import asdict
 from functools import cache
-from typing import Any
+from importlib.metadata import version
+from typing import Any, cast
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from pointnudge.core import Clouds, Result
-from pointnudge.core.clouds import real
-from pointnudge.core.draws import identities
-from pointnudge.core.rates import mean_iou, overlaps, rate, row_tallies
-from pointnudge.experiments.columns import MEANS
-from pointnudge.experiments.examples import example
-from pointnudge.experiments.performing import Arrays
-from pointnudge.experiments.running import Shards
+from pointnudge import __version__
+from pointnudge.clouds import Clouds
+from pointnudge.data.source import MOST_NOTES
+from pointnudge.evaluation.examples import example
+from pointnudge.evaluation.results import Results
+from pointnudge.evaluation.rows import Context, Outcome, Row
+from pointnudge.evaluation.totals import Judgement, Totals, stored
+from pointnudge.experiments.execution import Arrays
+from pointnudge.experiments.runner import Shards, complete
 from pointnudge.experiments.store import Store
-from pointnudge.experiments.study import Row, Step, Study
+from pointnudge.experiments.study import RowPlan, Step, Study
+from pointnudge.randomness import identities
+from pointnudge.result import Result
 
 
-def _access(row: Row) -> str:
-    craft, verdicts = row.verdicts.craft, row.verdicts
-    if craft.is_clean or craft.attack.access == "none":
+def _access(row: RowPlan) -> str:
+    attacking, judging = row.judging.attacking, row.judging
+    if attacking.is_clean or attacking.attack.access == "none":
         return "none"
-    if craft.model != verdicts.model:
+    if attacking.model != judging.model:
         return "transfer"
-    if verdicts.defenses:
-        return f"{craft.attack.access}, {'through' if craft.through else 'blind to'} the defence"
-    return craft.attack.access
+    if judging.defenses:
+        return f"{attacking.attack.access}, {'through' if attacking.through else 'blind to'} the defence"
+    return attacking.attack.access
 
 
-class _RowTotals:
-    """A few numbers per cloud; the clouds themselves are let go."""
+class _RowSummary:
+    """One row's totals and examples, built up shard by shard."""
 
-    def __init__(self, study: Study, row: Row) -> None:
-        self.study, self.row = study, row
-        self.values: dict[str, list[float]] = defaultdict(list)
-        self.overlap: Tensor | None = None
+    def __init__(self, study: Study, plan: RowPlan) -> None:
+        self.study, self.plan, self.totals = study, plan, Totals(study.task)
         self.examples: list[dict[str, Any]] = []
         self.notes: set[str] = set()
         self.seconds = 0.0
 
     def add(self, load: Callable[[Step], Arrays]) -> None:
-        made, judged = load(self.row.verdicts.craft), load(self.row.verdicts)
+        made, verdicts = load(self.plan.judging.attacking), load(self.plan.judging)
         result = Result.from_arrays(made)
-        bare, before = (torch.tensor(load(each)["predictions"]) for each in self.study.baselines(self.row))
-        after, labels, targets = torch.tensor(judged["predictions"]), result.labels, result.targets
-        mask = real(result.clean_clouds) if labels.ndim == 2 else None
-        counted = row_tallies(labels, bare, before, after, torch.tensor(judged["noise"]), targets, mask)
-        for name, (count, total) in counted.items():
-            self.values[f"{name}.count"] += count.tolist()
-            self.values[f"{name}.total"] += total.tolist()
-        for name in MEANS:
-            self.values[name] += (made | judged)[name].tolist()
-        if mask is None:
-            self.values["prediction"] += after.tolist()
-        else:
-            overlap = overlaps(labels[mask], after[mask], int(judged["classes"]))
-            self.overlap = overlap if self.overlap is None else self.overlap + overlap
+        judged = Judgement(*(torch.tensor(verdicts[name]) for name in Judgement._fields))
+        bare, before = (torch.tensor(load(each)["predictions"]) for each in self.study.baselines(self.plan))
+        fooled = self.totals.add_attack(result, bare, before, judged)
         self.notes.update(result.notes)
         self.seconds += float(made["seconds"])
-        self._keep_examples(result, before, after, counted["t_rans"])
+        self._keep_examples(result, before, judged.predictions, fooled)
 
-    def _keep_examples(self, result: Result, before: Tensor, after: Tensor, fooled: tuple[Tensor, Tensor]) -> None:
+    def _keep_examples(self, result: Result, before: Tensor, after: Tensor, fooled: Tensor) -> None:
         """The first clouds that the attack turned from right to wrong; for clean rows, simply the first."""
-        verdicts = self.row.verdicts
-        rows = range(len(result)) if verdicts.craft.is_clean else fooled[0].nonzero()[:, 0].tolist()
-        for row in rows[: self.row.examples - len(self.examples)]:
+        judging = self.plan.judging
+        rows = range(len(result)) if judging.attacking.is_clean else fooled.nonzero()[:, 0].tolist()
+        for row in rows[: self.plan.examples - len(self.examples)]:
             seen = None
-            if verdicts.craft.is_clean and after.ndim == 1:
+            if judging.attacking.is_clean and not self.study.task.per_point:
                 clouds = Clouds(result.pair(row)[0][None])
-                for defense in verdicts.defenses:
+                for defense in judging.defenses:
                     clouds = defense(*clouds, seed=self.study.seed)
                 seen = clouds.points[0]
             self.examples.append(example(result, row, before[row], after[row], seen))
 
-    def finished(self) -> dict[str, Any]:
-        values, craft = {name: np.array(each) for name, each in self.values.items()}, self.row.verdicts.craft
-        names = [name.removesuffix(".count") for name in values if name.endswith(".count")]
-        segments = self.overlap is not None
-        pairs = {
-            name: tuple(torch.from_numpy(values[f"{name}.{part}"]) for part in ("count", "total")) for name in names
-        }
-        means = {name: float(values[name].mean()) for name in MEANS}
-        right = values["queries"][values["clean_accuracy.count"] > 0]
-        means["median_queries"] = float(np.median(right)) if len(right) else np.nan
-        if self.overlap is not None:
-            means["miou"] = mean_iou(self.overlap)
-        return {
+    def finished(self) -> Row:
+        attacking = self.plan.judging.attacking
+        context: Context = {
             "data": self.study.name,
-            **self.row.columns,
-            "settings": "none" if craft.is_clean else str(craft.attack),
-            "access": _access(self.row),
-            "clouds": len(values["l2"]),
-            "rates": {name: asdict(rate(name, (count, total), segments)) for name, (count, total) in pairs.items()},
-            "means": {name: value if np.isfinite(value) else None for name, value in means.items()},
-            "per_cloud": {
-                "right": self.values["accuracy.count"],
-                "of": self.values["accuracy.total"] if segments else None,
-                "prediction": None if segments else self.values["prediction"],
-            },
-            "examples": self.examples,
-            "notes": sorted(self.notes),
+            "settings": "none" if attacking.is_clean else str(attacking.attack),
+            "access": _access(self.plan),
+            "clouds": len(self.totals),
         }
+        outcome: Outcome = {
+            "rates": {name: stored(found) for name, found in self.totals.rates().items()},
+            "means": self.totals.means(),
+            "per_cloud": self.totals.per_cloud(),
+            "examples": self.examples,
+        }
+        return cast(Row, {"data": self.study.name, **self.plan.setup, **self.plan.settings, **context, **outcome})
 
 
-def summarise(study: Study, store: Store, shards: Shards) -> tuple[dict[str, Any], list[dict[str, Any]], list[float]]:
-    """A description of the study's data, its rows, and the seconds that each row's attack took."""
-    totals = [_RowTotals(study, row) for row in study.rows]
+def _summarise(study: Study, store: Store, shards: Shards) -> tuple[dict[str, Any], list[_RowSummary]]:
+    """A description of the study's data, and a summary of each row."""
+    summaries = [_RowSummary(study, row) for row in study.rows]
     described: dict[str, Any] = {"classes": study.classes, "names": [], "identities": [], "labels": []}
     for shard in shards.keys:
         load = cache(lambda step, shard=shard: store.read(shard, study.key(step)))
         clean = Result.from_arrays(load(study.clean))
         described["names"] += clean.names or ()
         described["identities"] += [f"{each:016x}" for each in identities(clean.clean_clouds).tolist()]
-        described["labels"] += clean.labels.tolist() if clean.labels.ndim == 1 else ()
-        for total in totals:
-            total.add(load)
-    described["notes"] = list(shards.notes)[:12]
-    return described, [total.finished() for total in totals], [total.seconds for total in totals]
+        described["labels"] += () if study.task.per_point else clean.labels.tolist()
+        for summary in summaries:
+            summary.add(load)
+    return described, summaries
+
+
+def collect(title: str, studies: list[Study], store: Store, scheduler: str | None) -> Results:
+    """Run what `store` lacks of `studies`, and summarise them all."""
+    results = Results(title)
+    results.provenance = {
+        "seed": studies[0].seed,
+        "versions": {"pointnudge": __version__, "python": platform.python_version()}
+        | {name: version(name) for name in ("torch", "numpy", "numba")},
+        "models": {study.name: study.model_hashes for study in studies},
+    }
+    store.record(results.provenance)
+    keys, seconds = {}, []
+    for study in studies:
+        shards = complete(study, store, scheduler)
+        results.data[study.name], summaries = _summarise(study, store, shards)
+        results.rows += [each.finished() for each in summaries]
+        results.notes += list(shards.notes)[:MOST_NOTES] + [note for each in summaries for note in sorted(each.notes)]
+        steps = [{"clouds": study.key(row.judging.attacking), "verdicts": study.key(row.judging)} for row in study.rows]
+        keys[study.name] = {"shards": shards.keys, "rows": steps}
+        seconds += [each.seconds for each in summaries]
+    results.notes = list(dict.fromkeys(results.notes))
+    store.record(results.provenance | {"hashes": keys, "attack_seconds": seconds})
+    return results

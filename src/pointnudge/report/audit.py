@@ -1,14 +1,16 @@
 """An audit in words, tables and a chart."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from pointnudge.experiments.results import Results
-from pointnudge.report.tables import Cell, Table, grouped, rate_cell
+from pointnudge.evaluation.results import Results
+from pointnudge.evaluation.rows import Record, grouped
+from pointnudge.report.tables import Cell, Table, rate_cell
 
 KINDS = {"few": "A few points move", "all": "Every point moves a little"}
 
 
-def threat_name(row: dict[str, Any]) -> str:
+def threat_name(row: Mapping[str, Any]) -> str:
     if row["threat"] == "noise":
         return "random noise"
     if row["threat"] == "transfer":
@@ -16,7 +18,7 @@ def threat_name(row: dict[str, Any]) -> str:
     return row["access"]
 
 
-def _budget(row: dict[str, Any]) -> str:
+def _budget(row: Mapping[str, Any]) -> str:
     count = f"{row['points']} point{'s' * (row['points'] != 1)} " if "points" in row else ""
     return f"{count}by {row['radius']:g}"
 
@@ -38,7 +40,7 @@ def accuracy_table(results: Results) -> Table:
         ["Threat", *(f"{each['name']} budget" for each in levels)],
     )
     for kind, title in KINDS.items():
-        rows = [row | {"name": threat_name(row)} for row in results.rows if row["kind"] == kind]
+        rows: list[Record] = [{**row, "name": threat_name(row)} for row in results.rows if row["kind"] == kind]
         threats = grouped(rows, ["name"])
         if threats:
             table.rows.append([Cell(title), *(Cell(_budget(row)) for row in next(iter(threats.values())))])
@@ -66,7 +68,9 @@ def advice(results: Results) -> list[str]:
     sentences = [*results.audit["warnings"]]
     sentences += [f"The {threat} threat was not run: {why}." for threat, why in results.audit["not_run"].items()]
     clean = results.audit["clean_accuracy"]["value"]
-    harmful = {row["kind"]: row for row in reversed(results.rows) if row["rates"]["accuracy"]["value"] < 0.75 * clean}
+    harmful = {
+        row["kind"]: row for row in reversed(results.rows) if (row["rates"]["accuracy"]["value"] or 0) < 0.75 * clean
+    }
     if (row := harmful.get("few")) and row["defense"] == "none" and not results.audit["levels"][0]["certified"]:
         voting = ", or a voting model, which `pointnudge certify` can prove" if row["per_cloud"]["prediction"] else ""
         sentences.append(f"Moving {_budget(row)} costs over a quarter of the accuracy. Try `--defense sor`{voting}.")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pointnudge.errors import unknown
-from pointnudge.experiments.results import Results
+from pointnudge.evaluation.results import Results
 from pointnudge.files import write_text
 from pointnudge.report.tables import Table, every_row, planned_tables
 

@@ -11,9 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, PercentFormatter
 
-from pointnudge.experiments.results import Record, Results, chosen
+from pointnudge.evaluation.results import Results
+from pointnudge.evaluation.rows import Record, chosen, grouped
 from pointnudge.report.audit import KINDS, threat_name
-from pointnudge.report.tables import grouped, heading, label, separating, text
+from pointnudge.report.tables import heading, label, separating, text
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 _COLOURS = ("#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933", "#882255")
@@ -74,7 +75,7 @@ def audit_figure(results: Results) -> Figure:
         size = "points" if kind == "few" else "radius"
         axes.axhline(results.audit["clean_accuracy"]["value"], color="black", linestyle=":", linewidth=1, label="clean")
         for (name,), line in grouped(members, ["name"]).items():
-            x = [record[size] for record in line]
+            x: list[Any] = [record[size] for record in line]
             _line(axes, x, line, "accuracy", name, names.index(name) if name in names else None)
         if kind == "few" and results.audit["levels"][0]["certified"]:
             floor = [level["certified"]["value"] for level in results.audit["levels"]]

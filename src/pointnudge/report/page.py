@@ -10,11 +10,11 @@ from jinja2 import Environment, PackageLoader
 from matplotlib.figure import Figure
 from plotly.offline import get_plotlyjs
 
-from pointnudge.core import Result
-from pointnudge.experiments.examples import example
-from pointnudge.experiments.results import Results
+from pointnudge.evaluation.examples import example
+from pointnudge.evaluation.results import Results
 from pointnudge.files import replacing, write_text
 from pointnudge.report import audit, figures, tables
+from pointnudge.result import Result
 
 _MOST_EXAMPLES = 60
 

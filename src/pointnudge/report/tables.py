@@ -1,20 +1,21 @@
 """Results as tables of text, which the terminal, the page and the exports all show."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pointnudge.experiments.results import Record, Results, chosen
+from pointnudge.evaluation.results import Results
+from pointnudge.evaluation.rows import LIMIT_COLUMNS, OUTCOME, Record, chosen, grouped
 
 HEADINGS = {
     "accuracy": "Accuracy",
     "clean_accuracy": "Clean accuracy",
     "flip_rate": "Flip rate",
-    "t_rans": "T_rans",
+    "t_rans": "Attack success rate",
     "target_hit": "Target hit",
     "noise_accuracy": "Accuracy, equal noise",
     "noise_flip_rate": "Flip rate, equal noise",
-    "noise_t_rans": "T_rans, equal noise",
+    "noise_t_rans": "Success rate, equal noise",
     "noise_target_hit": "Target hit, equal noise",
     "l2": "L2",
     "max_shift": "Largest shift",
@@ -30,18 +31,8 @@ _MEASURES = (
     "l2", "max_shift", "changed", "chamfer", "hausdorff", "queries",
 )  # fmt: skip
 _BRIEF = ("accuracy", "t_rans", "noise_t_rans", "target_hit", "miou", "l2")
-_NOT_DESCRIBING = {
-    "rates",
-    "means",
-    "per_cloud",
-    "examples",
-    "paper",
-    "best",
-    "kind",
-    "knowledge",
-    "settings",
-}
-_IN_BUDGET = ("points", "radius", "box", "budget.l2")
+_NOT_DESCRIBING = {*OUTCOME, "best", "kind", "knowledge", "settings"}
+_IN_BUDGET = tuple(LIMIT_COLUMNS.values())
 
 
 @dataclass(frozen=True)
@@ -75,7 +66,7 @@ def text(value: Any) -> str:
     )
 
 
-def rate_cell(rate: Record | None) -> Cell:
+def rate_cell(rate: Mapping[str, Any] | None) -> Cell:
     if rate is None or rate["value"] is None:
         return Cell("–")
     return Cell(f"{rate['value']:.1%}", (f"{100 * rate['low']:.0f}–{100 * rate['high']:.0f}",))
@@ -92,13 +83,6 @@ def measure_cell(record: Record, name: str, *, heat: bool = False) -> Cell:
     if heat and record.get(f"noise_{name}") is not None and record["attack"] != "none":
         details += (f"noise {100 * record[f'noise_{name}']:.0f}",)
     return Cell(cell.text, details, record[name] if heat else None)
-
-
-def grouped(records: Iterable[Record], names: Sequence[str]) -> dict[tuple, list[Record]]:
-    groups: dict[tuple, list[Record]] = {}
-    for record in records:
-        groups.setdefault(tuple(record.get(name) for name in names), []).append(record)
-    return groups
 
 
 def label(results: Results, value: Any) -> str:
@@ -152,7 +136,7 @@ def every_row(results: Results, *, brief: bool = False) -> Table:
         rates = row["rates"]
         counted = Cell(
             f"{rates['accuracy']['total']:,} {rates['accuracy']['of']}",
-            (f"T_rans: {rates['t_rans']['total']:,}",),
+            (f"right before: {rates['t_rans']['total']:,}",),
         )
         table.rows.append(
             [

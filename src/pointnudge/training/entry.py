@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
-from pointnudge.core import Attack
-from pointnudge.core.devices import choose_device
+from pointnudge.attacks.base import Attack
 from pointnudge.data import Dataset, load_data
+from pointnudge.devices import choose_device
 from pointnudge.errors import PointnudgeError
 from pointnudge.networks import load_network
 from pointnudge.training.loop import Epoch, fit

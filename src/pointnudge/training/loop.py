@@ -1,6 +1,5 @@
 """The one training loop."""
 
-import hashlib
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -13,15 +12,17 @@ from pointnudge import ops, progress
 from pointnudge.data import Dataset
 from pointnudge.errors import PointnudgeError
 from pointnudge.files import replacing
+from pointnudge.hashing import fingerprint
 from pointnudge.networks import Network, build, save
-from pointnudge.networks.grouping import Grouping
+from pointnudge.networks.blocks.grouping import Grouping
+from pointnudge.training.objectives import Classification, Objective, Segmentation, Voting
 from pointnudge.training.optimiser import Optimiser
 from pointnudge.training.recipe import Recipe
 from pointnudge.training.restoring import Autoencoding, Occupancy, Upsampling
-from pointnudge.training.tasks import Classification, Segmentation, Task, Voting
 
-TASKS: dict[str, type[Task]] = {
-    task.__name__.lower(): task for task in (Classification, Segmentation, Voting, Autoencoding, Upsampling, Occupancy)
+OBJECTIVES: dict[str, type[Objective]] = {
+    objective.__name__.lower(): objective
+    for objective in (Classification, Segmentation, Voting, Autoencoding, Upsampling, Occupancy)
 }
 
 
@@ -53,11 +54,13 @@ def fit(
     if len(data) < held_out + 2:
         raise PointnudgeError(f"training needs at least 3 clouds, and the data has {len(data)}")
     order = torch.randperm(len(data), generator=torch.Generator().manual_seed(0))
-    task = TASKS[recipe.task](data, recipe, device)
+    objective = OBJECTIVES[recipe.task](data, recipe, device)
     resume = out.with_name(out.name + ".resume")
     with torch.random.fork_rng():
         torch.manual_seed(recipe.seed)
-        network = build(recipe.architecture, **task.network_settings() | recipe.network) if start is None else start
+        network = (
+            build(recipe.architecture, **objective.network_settings() | recipe.network) if start is None else start
+        )
         network.to(device).requires_grad_(True)
         if "classes" in network.settings:
             network.class_names = data.classes
@@ -73,7 +76,7 @@ def fit(
         epochs = [Epoch(**epoch) for epoch in state["epochs"]]
         with progress.task(f"Training {recipe.architecture}", recipe.epochs - len(epochs)) as advance:
             while len(epochs) < recipe.epochs:
-                epoch = _epoch(len(epochs), network, task, optimiser, order[held_out:], order[:held_out], advance)
+                epoch = _epoch(len(epochs), network, objective, optimiser, order[held_out:], order[:held_out], advance)
                 epochs.append(epoch)
                 if _is_kept(epochs, recipe):
                     state["best"] = {key: value.clone() for key, value in network.state_dict().items()}
@@ -101,11 +104,9 @@ def _is_kept(epochs: list[Epoch], recipe: Recipe) -> bool:
 
 
 def _fingerprint(recipe: Recipe, data: Dataset, start: Network | None) -> str:
-    digest = hashlib.sha256(recipe.model_dump_json().encode())
-    for tensor in (data.points, data.labels, *(() if start is None else start.parameters())):
-        if tensor is not None:
-            digest.update(tensor.detach().cpu().contiguous().numpy().data)
-    return digest.hexdigest()
+    return fingerprint(
+        recipe.model_dump_json(), data.points, data.labels, *(() if start is None else start.parameters())
+    )
 
 
 def _prepare(network: Network, *, training: bool, resolution: float, momentum: float) -> None:
@@ -119,23 +120,23 @@ def _prepare(network: Network, *, training: bool, resolution: float, momentum: f
 def _epoch(
     done: int,
     network: Network,
-    task: Task,
+    objective: Objective,
     optimiser: Optimiser,
     rows: Tensor,
     held_out: Tensor,
     advance: progress.Advance,
 ) -> Epoch:
-    recipe, began = task.recipe, time.perf_counter()
+    recipe, began = objective.recipe, time.perf_counter()
     torch.manual_seed(recipe.seed * 100_003 + done + 1)
     resolution = 0.5 if _is_coarse(done, recipe) else 1.0
     batches = rows[torch.randperm(len(rows))].tensor_split(max(len(rows) // recipe.batch, 1))
     # Running statistics average over about a fifth of an epoch.
     momentum = min(5 / len(batches), 0.5)
     _prepare(network, training=True, resolution=resolution, momentum=momentum)
-    total = torch.zeros((), device=task.device)
+    total = torch.zeros((), device=objective.device)
     for step, batch in enumerate(batches):
-        with ops.low_precision(ops.has_bfloat16(task.device)):
-            loss = task.loss(network, batch, resolution)
+        with ops.low_precision(network.allows_low_precision and ops.has_bfloat16(objective.device)):
+            loss = objective.loss(network, batch, resolution)
         loss.backward()
         optimiser.step((done + (step + 0.5) / len(batches)) / recipe.epochs)
         total += loss.detach()
@@ -145,5 +146,5 @@ def _epoch(
     _prepare(network, training=False, resolution=1.0, momentum=momentum)
     torch.manual_seed(0)
     with torch.no_grad():
-        score = sum(float(task.score(network, batch)) * len(batch) for batch in held_out.split(8)) / len(held_out)
-    return Epoch(done + 1, float(total) / len(batches), task.measure, score, time.perf_counter() - began)
+        score = sum(float(objective.score(network, batch)) * len(batch) for batch in held_out.split(8)) / len(held_out)
+    return Epoch(done + 1, float(total) / len(batches), objective.measure, score, time.perf_counter() - began)

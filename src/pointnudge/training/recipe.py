@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from pointnudge.core.budget import Limits
-from pointnudge.core.settings import Settings
+from pointnudge.budget import Budget
 from pointnudge.errors import unknown
+from pointnudge.settings import Settings
 
 
 class Recipe(Settings):
@@ -27,7 +27,7 @@ class Recipe(Settings):
     tolerance: float = Field(0.0, ge=0, description="a later epoch is kept if its score is within this of the best")
     orthogonal: int = Field(600_000, description="the largest matrix that Muon updates; its cost grows fast")
     adversary: str | None = Field(None, description="an attack SPEC, applied to half of each batch")
-    budget: Limits | None = Field(None, description="the adversary's budget")
+    budget: Budget | None = Field(None, description="the adversary's budget")
     noise: float = Field(0.0, ge=0, description="for restoring networks, the most noise on their input")
     shell: float = Field(0.0, ge=0, description="for occupancy from bare clouds, the surface's half thickness")
     seed: int = 0

@@ -1,16 +1,16 @@
-"""Tasks for the networks that rebuild a cloud: the auto-encoder and the defences'."""
+"""Objectives for the networks that rebuild a cloud: the auto-encoder and the defences'."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from pointnudge import ops
-from pointnudge.core.distances import chamfer
+from pointnudge.distances import chamfer
 from pointnudge.networks import Network
-from pointnudge.networks.occupancy import EXTENT, OccupancyNetwork, boxed
+from pointnudge.networks.architectures.occupancy import EXTENT, OccupancyNetwork, boxed
 from pointnudge.training.augment import noisy, stretched, thinned, turned
+from pointnudge.training.objectives import Objective
 from pointnudge.training.solids import CLASSES, INSIDE, SURFACE_POINTS
-from pointnudge.training.tasks import Task
 
 _POSITIONS = 768  # labelled per shape and step
 
@@ -19,7 +19,7 @@ def _two_way_chamfer(rebuilt: Tensor, points: Tensor) -> Tensor:
     return (chamfer(rebuilt, points) + chamfer(points, rebuilt)).mean()
 
 
-class Autoencoding(Task):
+class Autoencoding(Objective):
     measure = "negative Chamfer distance"
 
     def loss(self, network: Network, rows: Tensor, resolution: float) -> Tensor:
@@ -27,7 +27,7 @@ class Autoencoding(Task):
         return _two_way_chamfer(network(thinned(points, round(points.shape[1] * resolution))), points)
 
 
-class Upsampling(Task):
+class Upsampling(Objective):
     """From a noisy part of each cloud to the whole of it."""
 
     measure = "negative Chamfer distance"
@@ -38,7 +38,7 @@ class Upsampling(Task):
         return _two_way_chamfer(network(given), points)
 
 
-class Occupancy(Task):
+class Occupancy(Objective):
     """Whether positions are within the shape: exactly for solids, and for bare clouds, near the surface."""
 
     measure = "negative cross-entropy"

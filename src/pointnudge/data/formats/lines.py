@@ -73,13 +73,13 @@ def number(field: str, mark: str = ".") -> float:
 
 
 def split(text: str, separator: str | None) -> list[str]:
-    """The fields of one line, as `Table` sees them. A separator of None is any run of white space."""
+    """The fields of one line, as `RowParser` sees them. A separator of None is any run of white space."""
     fields = np.loadtxt([text], dtype=object, delimiter=separator, quotechar='"', comments=None, ndmin=1)
     return [field.strip() for field in fields]
 
 
 @dataclass(frozen=True)
-class Table:
+class RowParser:
     """Rows of `width` fields, of which the `columns` are numbers that matter."""
 
     width: int

@@ -15,7 +15,7 @@ import numpy as np
 from pointnudge.data import limits
 from pointnudge.data.formats.lines import (
     Line,
-    Table,
+    RowParser,
     exactly,
     expect_end,
     fan,
@@ -42,7 +42,7 @@ def read_off(path: Path) -> Shape:
     rows = exactly(lines, int(counts[1]), "vertices")
     if not (first := next(rows, None)):
         raise PointnudgeError("holds no points")
-    points = Table(max(3, len(first[1].split())), range(3)).read(chain([first], rows))
+    points = RowParser(max(3, len(first[1].split())), range(3)).read(chain([first], rows))
     faces = triangles(exactly(lines, int(counts[2]), "faces"), len(points))
     expect_end(lines)
     return Shape(points, faces)
@@ -80,7 +80,7 @@ def read_stl(path: Path) -> Shape:
 
     with path.open("rb") as stream:
         if b"\0" not in stream.read(512):
-            points = Table(4, range(1, 4)).read(_stl_corners(path))
+            points = RowParser(4, range(1, 4)).read(_stl_corners(path))
         else:
             stream.seek(0)
             try:

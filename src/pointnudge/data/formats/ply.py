@@ -12,7 +12,7 @@ from plyfile import PlyData, PlyElement, PlyElementParseError, PlyListProperty
 
 from pointnudge.data import limits
 from pointnudge.data.formats.columns import channels, stacked
-from pointnudge.data.formats.lines import Table, exactly, expect_end, fan, numbered, triangles, uncommented
+from pointnudge.data.formats.lines import RowParser, exactly, expect_end, fan, numbered, triangles, uncommented
 from pointnudge.data.prepare import Shape
 from pointnudge.errors import PointnudgeError
 
@@ -74,7 +74,7 @@ def _read_text(path: Path, layout: PlyData, counts: dict[str, int]) -> Shape:
             if any(isinstance(each, PlyListProperty) for each in element.properties):
                 raise PointnudgeError("its vertices have a list property; save it as binary PLY")
             kept = channels(names)
-            shape = stacked(dict(zip(kept, Table(len(names), list(kept.values())).read(rows).T, strict=True)))
+            shape = stacked(dict(zip(kept, RowParser(len(names), list(kept.values())).read(rows).T, strict=True)))
         elif element.name == "face" and counts["face"]:
             faces = triangles(rows, counts["vertex"], skip=names.index(_corners(element)))
         else:

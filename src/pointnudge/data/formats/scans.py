@@ -10,7 +10,7 @@ import numpy as np
 
 from pointnudge.data import limits
 from pointnudge.data.formats.columns import COLOURS, XYZ, channels, stacked
-from pointnudge.data.formats.lines import Line, Table, exactly, expect_end, numbered, uncommented
+from pointnudge.data.formats.lines import Line, RowParser, exactly, expect_end, numbered, uncommented
 from pointnudge.data.prepare import Shape
 from pointnudge.errors import PointnudgeError
 
@@ -46,7 +46,7 @@ def read_pcd(path: Path) -> Shape:
     kept = channels(names + list(COLOURS if packed else ()))
     wanted = [names[at] for at in kept.values() if at < len(names)] + ([packed] if packed else [])
     if meta.data == "ascii":
-        table = Table(len(names), [names.index(name) for name in wanted])
+        table = RowParser(len(names), [names.index(name) for name in wanted])
         data = dict(zip(wanted, table.read(exactly(lines, meta.points, "points")).T, strict=True))
         expect_end(lines)
     else:

@@ -14,7 +14,7 @@ from pointnudge.data.formats.lines import (
     COMMENT,
     FILLER,
     Line,
-    Table,
+    RowParser,
     number,
     numbered,
     refusal,
@@ -98,7 +98,7 @@ def _counted(rows: Iterator[Line], declared: int) -> Iterator[Line]:
         raise PointnudgeError(f"declares {declared:,} points but holds {found:,}")
 
 
-def _layout(head: list[Line], sample: list[Line]) -> tuple[Table, Line | None, bool | None]:
+def _layout(head: list[Line], sample: list[Line]) -> tuple[RowParser, Line | None, bool | None]:
     """How the rows are laid out, the line that names their columns, and whether that names normals.
 
     A header made of numbers is taken out of `sample`.
@@ -118,7 +118,7 @@ def _layout(head: list[Line], sample: list[Line]) -> tuple[Table, Line | None, b
         if separator == "," and _split_decimals(sample):
             raise refusal(sample[0], "commas seem to be both separators and decimal marks; separate with ';'")
     fields = [field for row in rows for index, field in enumerate(row) if index in columns]
-    table = Table(len(first), columns, separator, _decimal_mark(fields, sample[0]))
+    table = RowParser(len(first), columns, separator, _decimal_mark(fields, sample[0]))
     return table, header, "nx" in channels(names) if names else None
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from pointnudge.data import limits, prepare
-from pointnudge.data.blame import reading
 from pointnudge.data.classes import MODELNET40, check_labels, listed
+from pointnudge.data.errors import reading
 from pointnudge.data.formats.containers import HDF5, Stored, contents
 from pointnudge.data.layouts.listing import SPLITS, choose_splits, read_list, split_named
 from pointnudge.data.source import Cloud, Entry, Request, Source, joined
@@ -21,7 +21,7 @@ Arrays = dict[str, Stored]
 
 
 @dataclass(frozen=True, eq=False)
-class Clouds:
+class ArrayReader:
     """Reads the clouds of one array. Sizes and frames are per cloud, and `labels` per point."""
 
     array: Stored
@@ -183,7 +183,7 @@ def _source(arrays: Arrays, key: str, request: Request, classes: tuple[str, ...]
     release = "train_pc" in arrays or (path.suffix.lower() in HDF5 and key == "data" and own is not None)
     frames, normals = per_cloud(find("frames"), 4, 4), find("normal", "normals")
     normals = normals if normals and normals.shape == array.shape == (*array.shape[:-1], 3) else None
-    reader = Clouds(array, request, release, per_point, classes, lengths, frames, turn, normals)
+    reader = ArrayReader(array, request, release, per_point, classes, lengths, frames, turn, normals)
 
     names = per_cloud(find("names"))
     stem = f"{path.stem}/{prefix.rstrip('_')}" if "train_pc" in arrays else path.stem

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pointnudge.data.blame import reading
 from pointnudge.data.classes import listed
+from pointnudge.data.errors import reading
 from pointnudge.data.formats import SUFFIXES, read_shape
 from pointnudge.data.formats.containers import CONTAINERS
 from pointnudge.data.layouts.arrays import open_arrays

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path, PureWindowsPath
 
-from pointnudge.data.blame import reading
+from pointnudge.data.errors import reading
 from pointnudge.errors import PointnudgeError
 
 SPLITS = ("train", "val", "test")

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from pointnudge import progress
-from pointnudge.data.blame import reading
 from pointnudge.data.classes import S3DIS, check_labels
+from pointnudge.data.errors import reading
 from pointnudge.data.formats import read_shape
 from pointnudge.data.formats.containers import contents
 from pointnudge.data.layouts.listing import children

@@ -68,10 +68,10 @@ def _bytes(x: Tensor) -> tuple[Tensor, Tensor]:
     return out, scales
 
 
-def winners(rows: Tensor, bounds: Tensor, weight: Tensor, size: int | None, rough: bool) -> tuple[Tensor, Tensor]:
+def winners(rows: Tensor, bounds: Tensor, weight: Tensor, size: int | None, in_int8: bool) -> tuple[Tensor, Tensor]:
     """The maximum of rows·weightᵀ over each segment (S, out), and the row within it that gives this.
 
-    `size` is the segments' length if they all have the same. With `rough`, long segments choose their
+    `size` is the segments' length if they all have the same. With `in_int8`, long segments choose their
     winners from an int8 product, twice as fast as bfloat16, and only those values are then computed.
     """
     count = len(bounds) - 1
@@ -80,16 +80,16 @@ def winners(rows: Tensor, bounds: Tensor, weight: Tensor, size: int | None, roug
     if size is None:
         segment_max(product(rows, weight.to(rows.dtype)), None, bounds, best, winner)
         return best, winner
-    rough = rough and size >= _LONG
-    factor = _bytes(weight)[0].T if rough else weight.to(rows.dtype)
-    source, scales = _bytes(rows) if rough else (rows, None)
+    in_int8 = in_int8 and size >= _LONG
+    factor = _bytes(weight)[0].T if in_int8 else weight.to(rows.dtype)
+    source, scales = _bytes(rows) if in_int8 else (rows, None)
     step = in_tiles(count, size * len(weight))
     for first in range(0, count, step):
         some = slice(first, first + step)
         tile = source[first * size : (first + step) * size]
-        y = torch._int_mm(tile, factor) if rough else product(tile, factor)
+        y = torch._int_mm(tile, factor) if in_int8 else product(tile, factor)
         its_scales = None if scales is None else scales[first * size :]
         segment_max(y, its_scales, bounds[first : first + step + 1], best[some], winner[some])
-    if rough:
+    if in_int8:
         _winning_values(rows.view(count, size, -1), weight, winner, best)
     return best, winner

@@ -1,0 +1,32 @@
+from . import attacks as attacks
+from . import defenses as defenses
+from . import ops as ops
+from .api import audit as audit
+from .api import reproduce as reproduce
+from .api import run as run
+from .attacks.base import Attack as Attack
+from .attacks.entry import attack as attack
+from .attacks.loops.adam import AdamAttack as AdamAttack
+from .attacks.loops.steps import StepAttack as StepAttack
+from .attacks.problem import Problem as Problem
+from .auditing.threats import Threat as Threat
+from .budget import Budget as Budget
+from .clouds import Clouds as Clouds
+from .data import Dataset as Dataset
+from .data import load_data as load_data
+from .data import open_data as open_data
+from .errors import PointnudgeError as PointnudgeError
+from .evaluation.certification import certify as certify
+from .evaluation.comparison import compare as compare
+from .evaluation.results import Results as Results
+from .networks import Network as Network
+from .networks import blocks as blocks
+from .result import Result as Result
+from .task import Task as Task
+from .training import train as train
+from .victims.defense import Defense as Defense
+from .victims.ensemble import ensemble as ensemble
+from .victims.loading import load_model as load_model
+from .victims.victim import Victim as Victim
+
+__version__: str

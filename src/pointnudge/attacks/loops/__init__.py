@@ -1,0 +1,1 @@
+"""The machinery that attacks share: two gradient loops, and a search over placements."""

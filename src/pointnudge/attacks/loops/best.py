@@ -1,0 +1,35 @@
+"""The best iterate so far, per cloud."""
+
+import torch
+from torch import Tensor
+
+from pointnudge.attacks.problem import Problem
+
+
+class BestIterate:
+    """Keeps the iterate that fools the most labels and, among those, has the smallest size.
+
+    On a random victim the smallest one would be the luckiest, so the latest is kept instead.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._xyz: Tensor | None = None
+        self.share = problem.clean.new_zeros(len(problem))
+        self.size = torch.full_like(self.share, torch.inf)
+
+    def could_improve(self, size: Tensor) -> Tensor:
+        return (self.share < 1) | (size < self.size) | self._problem.victim.random
+
+    def offer(self, xyz: Tensor, share: Tensor, size: Tensor) -> Tensor:
+        """Keep `xyz` where it is better, and say where that is."""
+        smaller = (size < self.size) | self._problem.victim.random
+        better = (share > self.share) | ((share == self.share) & (share > 0) & smaller)
+        self._xyz = torch.where(better[:, None, None], xyz, xyz if self._xyz is None else self._xyz).detach()
+        self.share = torch.where(better, share, self.share)
+        self.size = torch.where(better, size, self.size).detach()
+        return better
+
+    def otherwise(self, last: Tensor) -> Tensor:
+        """The best iterates, and `last` for the clouds that none fooled."""
+        return last if self._xyz is None else torch.where(self.share[:, None, None] > 0, self._xyz, last)

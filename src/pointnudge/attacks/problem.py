@@ -1,0 +1,131 @@
+"""What an attack is given."""
+
+from dataclasses import dataclass, field, replace
+
+import torch
+from torch import Tensor
+
+from pointnudge.budget import Budget
+from pointnudge.channels import Channels, Following, with_channels
+from pointnudge.clouds import Clouds
+from pointnudge.errors import PointnudgeError
+from pointnudge.goal import Goal
+from pointnudge.networks.blocks.pooling_cache import PoolingCache
+from pointnudge.randomness import Draws, next_seeds
+from pointnudge.victims.adapter import NoGradient
+from pointnudge.victims.victim import Victim
+
+_AVERAGED = 4  # passes of a random victim behind each gradient
+
+
+@dataclass
+class Usage:
+    """What a batch has cost so far, shared by all the subsets of its problem."""
+
+    seeds: Tensor
+    queries: Tensor
+    gradients: Tensor
+    notes: set[str] = field(default_factory=set)
+    checked: bool = False
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A batch of equal-sized clouds to attack. Attacks see and return xyz only."""
+
+    victim: Victim
+    points: Tensor  # (B, N, C): the clean clouds with all their channels
+    clean: Tensor  # (B, N, 3)
+    goal: Goal
+    budget: Budget
+    draws: Draws
+    channels: Channels
+    follows: Following | None
+    usage: Usage
+    rows: Tensor  # of these clouds in `usage`
+    cache: PoolingCache | None = None
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def __getitem__(self, rows: Tensor) -> "Problem":
+        """The problem for some clouds, chosen by row numbers or a mask."""
+        rows = (rows.nonzero()[:, 0] if rows.dtype == torch.bool else rows).cpu()
+        return replace(
+            self,
+            points=self.points[rows],
+            clean=self.clean[rows],
+            goal=self.goal[rows],
+            budget=self.budget[rows],
+            draws=self.draws[rows],
+            follows=None if self.follows is None else self.follows.of(rows),
+            rows=self.rows[rows],
+            cache=None if self.cache is None else self.cache[rows],
+        )
+
+    def cached(self) -> "Problem":
+        """This problem, prepared for many passes that name their `moved` points. That costs a few passes."""
+        return replace(self, cache=self.victim.pooling_cache(self.points, self.movable))
+
+    @property
+    def movable(self) -> int:
+        """How many points may move."""
+        return self.clean.shape[1] if self.budget.points is None else self.budget.points
+
+    def scores(self, xyz: Tensor, index: Tensor | None = None, *, moved: Tensor | None = None) -> Tensor:
+        """The victim's logits, counted as queries. `index` (B, M) says which points `xyz` has, if not all.
+
+        `moved` (B, P) promises that no other points have changed or need a gradient; see `cached`.
+        When `xyz` needs a gradient and the victim is random, they are the mean of several passes.
+        """
+        clouds = Clouds(with_channels(xyz, self.points, self.follows, index))
+        scores = self._pass(clouds, moved)
+        if xyz.requires_grad and self.victim.random:
+            scores = torch.stack([scores, *(self._pass(clouds) for _ in range(_AVERAGED - 1))]).mean(0)
+        if not self.usage.checked:
+            self.goal.check(scores)
+            self.usage.checked = True
+        if xyz.requires_grad and torch.is_grad_enabled() and not scores.requires_grad:
+            raise NoGradient
+        return scores
+
+    def _pass(self, clouds: Clouds, moved: Tensor | None = None) -> Tensor:
+        self.usage.queries.index_add_(0, self.rows, torch.ones_like(self.rows))  # rows may repeat
+        if self.cache is not None and moved is not None:
+            return self.victim.scores_after_moving(clouds.points, self.cache, moved)
+        return self.victim.scores(clouds, next_seeds(self.usage.seeds[self.rows] + self.usage.queries[self.rows]))
+
+    def gradient(self, loss: Tensor, variable: Tensor) -> Tensor:
+        """The gradient of each cloud's `loss` (B,), with zeros where it is not a number."""
+        (gradient,) = torch.autograd.grad(loss.sum(), variable, allow_unused=True)
+        if gradient is None:
+            raise NoGradient
+        if not self.usage.gradients.any() and not gradient.isfinite().any():
+            raise PointnudgeError("the model's gradient is NaN everywhere, so a gradient attack cannot test it")
+        self.usage.gradients.index_add_(0, self.rows, torch.ones_like(self.rows))
+        return gradient.nan_to_num(0, 0, 0)
+
+    def project(self, xyz: Tensor) -> Tensor:
+        return self.budget.project(xyz, self.clean)
+
+    def distance(self, xyz: Tensor) -> Tensor:
+        """The L2 norm of all of each cloud's shifts (B,)."""
+        return (xyz - self.clean).norm(dim=(1, 2))
+
+    def fooled(self, scores: Tensor) -> Tensor:
+        """The share of each cloud's labels that `scores` get wrong by enough to survive rounding."""
+        scores = scores.detach()
+        spread = scores.amax(-1) - scores.mean(-1)
+        return self.goal.share(self.goal.lead(scores) < -spread * 2e-4)
+
+    def confirmed(self, xyz: Tensor, fooled: Tensor) -> Tensor:
+        """Which of the `fooled` clouds stay fooled.
+
+        A random victim must be fooled in ten more passes (twice its `passes`), or a search would stop at a lucky one.
+        """
+        fooled = fooled.clone()
+        for _ in range(2 * self.victim.passes if self.victim.random else 0):
+            if fooled.any():
+                some = self[fooled]
+                fooled[fooled.clone()] = some.fooled(some.scores(xyz.detach()[fooled])) == 1
+        return fooled

@@ -1,0 +1,1 @@
+"""The audit: threats, the checks before and after them, and the findings."""

@@ -1,0 +1,6 @@
+"""The parts that networks on the fast ops are built from. Public as `pn.blocks`."""
+
+from pointnudge.networks.blocks.grouping import Ball, EdgeConv, SetAbstraction, interpolate
+from pointnudge.networks.blocks.layers import MLP, Dense, head
+
+__all__ = ["MLP", "Ball", "Dense", "EdgeConv", "SetAbstraction", "head", "interpolate"]

@@ -1,0 +1,1 @@
+"""Weights files: ours, the shipped ones, and those of published networks."""
