@@ -1,9 +1,9 @@
 from . import attacks as attacks
 from . import defenses as defenses
 from . import ops as ops
-from .api import audit as audit
-from .api import reproduce as reproduce
-from .api import run as run
+from .api.audits import audit as audit
+from .api.runs import reproduce as reproduce
+from .api.runs import run as run
 from .attacks.base import Attack as Attack
 from .attacks.entry import attack as attack
 from .attacks.loops.adam import AdamAttack as AdamAttack

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import pointnudge as pn
-from pointnudge import api
+from pointnudge.api import runs
 from pointnudge.evaluation.comparison import paired_p_value
 from pointnudge.experiments import execution, store
 
@@ -52,10 +52,10 @@ def test_only_what_changed_is_redone(experiment, tmp_path):
     path, out = experiment(), tmp_path / "out"
     first, made = pn.run(path, out), shards(out)
     assert pn.run(path, out).rows == first.rows == pn.Results.load(out).rows and shards(out) == made
-    assert not any(step["clouds"] for step in api.dry_run(path, out))
+    assert not any(step["clouds"] for step in runs.dry_run(path, out))
     for file, old, new in [("toy.toml", "steps=3", "steps=4"), ("models.py", "50.0", "-50.0")]:
         (tmp_path / file).write_text((tmp_path / file).read_text().replace(old, new))
-        assert sum(step["seconds"] for step in api.dry_run(path, out)) > 0
+        assert sum(step["seconds"] for step in runs.dry_run(path, out)) > 0
         assert pn.run(path, out).rows == pn.run(path).rows != first.rows
     assert made.items() < shards(out).items()
 

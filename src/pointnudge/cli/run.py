@@ -36,7 +36,7 @@ def _command(shipped: bool) -> Any:
         dry_run: DryRun = False,
         json: options.Json = False,
     ) -> None:
-        from pointnudge import api
+        from pointnudge.api import runs
 
         if any("=" not in each for each in models or ()):
             raise PointnudgeError("--model must be NAME=MODEL")
@@ -52,11 +52,11 @@ def _command(shipped: bool) -> Any:
         changes |= {"device": device, "shipped": shipped}
         if dry_run:
             with terminal.working():
-                steps = api.dry_run(experiment, out, **changes)
+                steps = runs.dry_run(experiment, out, **changes)
             _print_work(steps, json)
         else:
             with terminal.working():
-                results = api.run(experiment, out, scheduler=scheduler, **changes)
+                results = runs.run(experiment, out, scheduler=scheduler, **changes)
             _print_results(results, out, json)
 
     return command

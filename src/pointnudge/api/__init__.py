@@ -1,0 +1,1 @@
+"""The jobs that end in a report. The command line only calls these."""
