@@ -175,6 +175,7 @@ class Adapter:
         ) from failures[0]
 
     def _invoke(self, points: Tensor, layout: Layout) -> Any:
+        points = points.detach() if self.output == "labels" else points
         # Always a copy: models often normalise their input in place.
         points = (points.mT if layout == "channels_first" else points).to(
             self._floats[0].dtype if self._floats else points.dtype,

@@ -9,7 +9,9 @@ from torch import Tensor
 
 from pointnudge.errors import PointnudgeError
 
-Output = Literal["logits", "probabilities"]
+Output = Literal["logits", "probabilities", "labels"]
+
+UNNAMED_CLASSES = 256  # how many classes a model that returns class numbers may have without naming them
 
 _SCORE_KEYS = ("logits", "logit", "scores", "log_probs", "probs", "probabilities", "pred", "out", "output")
 
@@ -60,6 +62,25 @@ def _pick(output: Any, select: int | str | None, classes: int | None, clouds: in
     return fitting[found[0]]
 
 
+def _one_hot(output: Any, clouds: int, count: int, classes: int | None) -> Tensor:
+    """Scores of 1 for the class that the model named and 0 for the others; NaN where it named a negative one."""
+    try:
+        numbers = output.detach() if isinstance(output, Tensor) else torch.tensor(np.array(output))
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise PointnudgeError(f"with output=labels the model must return class numbers, not {output!r:.60}") from error
+    if numbers.numel() not in (clouds, clouds * count) or (numbers != numbers.long()).any():
+        raise PointnudgeError(
+            f"with output=labels the model must return a whole number per cloud or per point, "
+            f"not {numbers.dtype} {tuple(numbers.shape)} for {clouds} clouds of {count} points"
+        )
+    numbers = numbers.long().reshape((clouds, 1) if numbers.numel() == clouds else (clouds, count, 1))
+    if (highest := int(numbers.max())) >= (classes or UNNAMED_CLASSES):
+        problem = f"only {classes} classes are named" if classes else "its classes are not named: pass classes"
+        raise PointnudgeError(f"the model returned class {highest}, but {problem}")
+    chosen = numbers == torch.arange(classes or UNNAMED_CLASSES, device=numbers.device)
+    return torch.where(numbers < 0, torch.nan, chosen.float())
+
+
 def logits(
     output: Any,
     *,
@@ -71,12 +92,18 @@ def logits(
     channels_first: bool,
 ) -> Tensor:
     """Float32 logits (B, K) or (B, N, K), from the output for `clouds` clouds of `count` points."""
+    if kind == "labels":
+        return _one_hot(
+            output if select is None else _pick(output, select, classes, clouds, count), clouds, count, classes
+        )
     scores = _pick(output, select, classes, clouds, count)
     if isinstance(scores, np.ndarray | list):
         scores = torch.from_numpy(np.array(scores))
     if not isinstance(scores, Tensor) or not scores.is_floating_point():
         found = scores.dtype if isinstance(scores, Tensor) else type(scores).__name__
-        raise PointnudgeError(f"the model must return a score per class, as floats, not {found}")
+        raise PointnudgeError(
+            f"the model must return a score per class, as floats, not {found}; for class numbers, set output=labels"
+        )
     if scores.ndim == 1 and clouds == 1:  # the model squeezed its batch axis away
         scores = scores[None]
     if scores.numel() == clouds:

@@ -43,7 +43,7 @@ class Victim:
         channels_first: whether it takes (B, C, N). Left out, the usual ways of calling it are tried.
         layout: "flat" for PyTorch Geometric's `(pos, batch)`, "data" for its `data.pos` and `data.batch`.
         channels: how many of the data's channels it takes.
-        output: "logits" (log-probabilities count as such) or "probabilities".
+        output: "logits" (log-probabilities count as such), "probabilities", or "labels" for class numbers alone.
         select: the index or key of the scores, if it returns several things.
         classes: the name of each score.
         random: whether its passes differ. Draws from the global generators are noticed without this.
@@ -121,6 +121,14 @@ class Victim:
         return bool(self.adapter.random) or any(defense.is_random for defense in self.defenses)
 
     @property
+    def labels_only(self) -> bool:
+        """Whether the model returns class numbers alone. Its scores are then one-hot, and guide no search.
+
+        Unless `classes` names them, the scores have a fixed width that says nothing of how many classes there are.
+        """
+        return self.adapter.output == "labels"
+
+    @property
     def allows_low_precision(self) -> bool:
         """Whether its model declares that a search may run in bfloat16."""
         return getattr(self.model, "allows_low_precision", False)
@@ -162,6 +170,8 @@ class Victim:
         names = class_names(classes)
         if self.classes is None:
             raise PointnudgeError("the model's classes have no names to choose by: pass classes to Victim")
+        if self.labels_only and tuple(names) != self.classes:
+            raise PointnudgeError("a model that returns class numbers alone cannot choose among some of its classes")
         places = positions(names, self.classes).tolist()
         if -1 in places:
             raise unknown("class", names[places.index(-1)], self.classes)
