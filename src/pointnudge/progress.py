@@ -1,11 +1,14 @@
 """Progress of long work. The library only reports it; the command line decides what to show."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 
 Advance = Callable[[float], None]
 Display = Callable[[str, float], AbstractContextManager[Advance]]
+
+LOGGER = logging.getLogger("pointnudge")
 
 _display: ContextVar[Display | None] = ContextVar("display", default=None)
 
@@ -24,3 +27,8 @@ def shown_by(display: Display | None) -> Iterator[None]:
         yield
     finally:
         _display.reset(token)
+
+
+def note(text: str) -> None:
+    """Tell the user one line about how the work is being done. It goes to standard error, and into no result."""
+    LOGGER.warning(text)
