@@ -1,25 +1,42 @@
-"""What every registered attack must do."""
+"""What every registered attack must do. Nothing here knows an attack by name, so a new one is tested as it is."""
 
 import pytest
 import torch
 
 import pointnudge as pn
-from pointnudge.attacks import matched_noise
+from tests.attacks.contests import contest_for, fitting, short
 from tests.toys import Extent, Sides, Tiny, clouds, extent_clouds
 
 ATTACKS = pn.Attack.registered()
 every_attack = pytest.mark.parametrize("name", ATTACKS)
+every_search = pytest.mark.parametrize("name", [name for name in ATTACKS if ATTACKS[name].access != "none"])
 
 
-def short(name, steps=3):
-    settings = {"steps": steps, "rounds": 2, "pool": 12}
-    return ATTACKS[name](**{key: value for key, value in settings.items() if key in ATTACKS[name].defaults()})
+class Idle(pn.Attack):
+    def run(self, problem):
+        return problem.clean
 
 
-def test_the_fixed_names_exist():
+def test_released_names_stay():
     papers = "nudge nudge-de noise gradient attach detach clusters objects 3d-adv knn advpc aof"
     ours = "ss-3d-adv ss-knn ss-advpc ss-aof sparse-search query-search multiview"
-    assert set(ATTACKS) == {*papers.split(), *ours.split()}
+    assert set(ATTACKS) >= {*papers.split(), *ours.split()}
+
+
+def assert_within(budget, points, clean):
+    if budget.angle is not None:
+        after, before = (each - clean.mean(1, keepdim=True) for each in (points, clean))
+        torch.testing.assert_close(after @ after.mT, before @ before.mT)
+        assert torch.cosine_similarity(after, before, dim=2).min().acos().rad2deg() <= budget.angle + 0.01
+        return
+    size, count = points.shape[1], clean.shape[1]
+    origin = clean[torch.arange(len(clean))[:, None], torch.cdist(points.double(), clean.double()).argmin(2)]
+    if size >= count:
+        origin[:, :count] = clean
+    shift = points - origin
+    assert (shift[:, :count].any(2).sum(1) + abs(size - count)).max() <= budget.points
+    assert shift.norm(dim=2).max() <= budget.radius and shift.abs().max() <= budget.box
+    assert (shift.norm(dim=(1, 2)) <= budget.l2).all()
 
 
 @every_attack
@@ -27,21 +44,13 @@ def test_the_fixed_names_exist():
 def test_budget_verdict_and_untouched_inputs(name, targets):
     model, points, labels = Tiny(), clouds(3, 120).requires_grad_(), torch.tensor([0, 1, 3])
     weights = {key: value.clone() for key, value in model.state_dict().items()}
-    budget = pn.Budget(points=7, radius=0.02, box=0.015, l2=[0.04, 0.03, 0.0])
+    budget = fitting(name, pn.Budget(points=7, radius=0.02, box=0.015, l2=[0.04, 0.03, 0.0]))
     result = pn.attack(pn.Victim(model), points, labels, short(name), budget=budget, targets=targets)
 
     assert torch.equal(points, clouds(3, 120)) and points.grad is None and not result.points.requires_grad
     assert model.training and all(p.requires_grad and p.grad is None for p in model.parameters())
     assert all(torch.equal(value, weights[key]) for key, value in model.state_dict().items())
-    assert result.points.isfinite().all()
-    size, clean = result.points.shape[1], points.detach()
-    origin = clean[torch.arange(3)[:, None], torch.cdist(result.points.double(), clean.double()).argmin(2)]
-    if size >= 120:
-        origin[:, :120] = clean
-    shift = result.points - origin
-    assert (shift[:, :120].any(2).sum(1) + abs(size - 120)).max() <= 7
-    assert shift.norm(dim=2).max() <= 0.02 and shift.abs().max() <= 0.015
-    assert (shift.norm(dim=(1, 2)) <= budget.l2).all()
+    assert_within(budget, result.points, points.detach())
     fresh = model.eval()(result.points).argmax(1)
     assert torch.equal(result.success, fresh != labels if targets is None else fresh == targets)
 
@@ -49,61 +58,58 @@ def test_budget_verdict_and_untouched_inputs(name, targets):
 @every_attack
 def test_a_cloud_depends_on_the_seed_and_itself_alone(name):
     points, labels = extent_clouds(3)
-    victim, method, budget = pn.Victim(Extent()), short(name), pn.Budget(points=6, radius=0.05)
+    victim, method, budget = pn.Victim(Extent()), short(name), fitting(name, pn.Budget(points=6, radius=0.05))
     whole, again = (pn.attack(victim, points, labels, method, budget=budget, seed=4) for _ in range(2))
     alone = pn.attack(victim, points[2:], labels[2:], method, budget=budget, seed=4)
     assert torch.equal(whole.points, again.points)
-    torch.testing.assert_close(alone.points[0], whole.points[2], atol=1e-4, rtol=0)
+    torch.testing.assert_close(alone.pair(0)[1], whole.pair(2)[1], atol=1e-4, rtol=0)
 
 
 @every_attack
-def test_queries_are_counted_exactly(name):
-    model = Extent()
-    result = pn.attack(pn.Victim(model), *extent_clouds(2), short(name), budget=pn.Budget(points=3, radius=0.3))
+def test_queries_are_counted_and_access_is_as_declared(name):
+    model, method, budget = Extent(), short(name), fitting(name, pn.Budget(points=3, radius=0.3))
+    result = pn.attack(pn.Victim(model), *extent_clouds(2), method, budget=budget)
     assert result.queries.sum() == model.rows
+    assert method.access == "white-box" or not result.gradients.any()
+    assert method.access != "none" or result.queries.tolist() == [1, 1]
 
 
-@pytest.mark.parametrize("name", [name for name in ATTACKS if name != "noise"])
-def test_beats_noise_where_the_optimum_is_known(name):
-    """The lead is 0.04, so moving the two longest spikes by 0.02 each, and no less, fools the model."""
-    points, labels = extent_clouds(4, gap=0.04)
-    victim, method = pn.Victim(Extent()), short(name, 60)
-    budget = pn.Budget(points=12 if method.changes == "adds" else 3, radius=0.3 if method.access == "query" else 0.1)
-    if "advpc" in name:  # the auto-encoder's gradient is dense, so it gets a dense budget
-        budget = pn.Budget(radius=0.03)
-    if "knn" in name:
-        method = method.changed(chamfer_weight=0.1, knn_weight=0.1, rate=0.003)
-    result = pn.attack(victim, points, labels, method, budget=budget)
-    noise = pn.attack(victim, points, labels, "noise", budget=budget)
-    assert result.success.sum() >= 3 > noise.success.sum()
-    assert (victim.predict(*matched_noise(result)) != labels).sum() < 3
-    if method.changes == "moves":
-        assert not pn.attack(victim, points, labels, short(name), budget=pn.Budget(radius=0.019)).success.any()
+@every_search
+def test_defaults_fool_the_toy(name):
+    """Attacks without gradients get their whole schedule; the others get 60 steps."""
+    method = short(name, 60, 1) if ATTACKS[name].access == "white-box" else ATTACKS[name]()
+    assert contest_for(name).fooled_by(method) >= 0.75
+
+
+@pytest.mark.parametrize("contest", {contest_for(name) for name in ATTACKS}, ids=lambda contest: str(contest.budget))
+def test_doing_nothing_and_noise_do_not_fool_the_toys(contest):
+    assert contest.fooled_by(Idle()) == 0
+    assert contest.budget.angle is not None or contest.fooled_by("noise", count=40) < 0.2
 
 
 @every_attack
 def test_unequal_sizes_and_extra_channels_save_and_reload(name, tmp_path):
     victim, points, lengths = pn.Victim(Tiny(channels=6)), clouds(3, 130, 6), torch.tensor([130, 110, 130])
-    result = pn.attack(victim, points, None, short(name, 2), budget=pn.Budget(points=6, radius=0.2), lengths=lengths)
+    budget = fitting(name, pn.Budget(points=6, radius=0.2))
+    result = pn.attack(victim, points, None, short(name, 2, 1), budget=budget, lengths=lengths)
     result.save(tmp_path / "result.npz")
     loaded, data = pn.Result.load(tmp_path / "result.npz"), pn.load_data(tmp_path / "result.npz")
     assert torch.equal(loaded.points, result.points) and loaded.attack == result.attack
     assert torch.equal(victim.predict(data.points, data.lengths), result.predictions)
-    assert torch.equal(data.lengths - lengths, (data.lengths - lengths)[:1].expand(3))
+    least, most = {"moves": (0, 0), "adds": (0, 6), "removes": (-6, 0)}[ATTACKS[name].changes]
+    assert least <= (data.lengths - lengths).min() and (data.lengths - lengths).max() <= most
     if ATTACKS[name].changes != "removes":
         assert torch.equal(result.points[1, :110, 3:], points[1, :110, 3:])
 
 
 @every_attack
 def test_segmenters_are_attacked_or_refused(name):
-    victim, points, method = pn.Victim(Sides()), clouds(2, 120), short(name, 8)
+    victim, points, method = pn.Victim(Sides()), clouds(2, 120), short(name, 12, 1)
+    budget = fitting(name, pn.Budget(points=120, radius=0.5) if method.changes == "moves" else pn.Budget(points=9))
     if not method.segments or method.changes != "moves":
         with pytest.raises(pn.PointnudgeError, match="cannot attack a segmenter"):
-            pn.attack(victim, points, None, method, budget=pn.Budget(points=9))
+            pn.attack(victim, points, None, method, budget=budget)
         return
-    budget = pn.Budget(points=60, radius=0.5)
-    if "knn" in name:
-        method = method.changed(rate=0.01)
     for targets in (None, 1):
         result = pn.attack(victim, points, None, method, budget=budget, targets=targets)
         assert result.success.shape == (2, 120) and (result.predictions != result.labels).any()

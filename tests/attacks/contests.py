@@ -1,0 +1,63 @@
+"""Short schedules for any attack, and a toy that is fair to it, chosen by the kind of budget that it declares."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+
+import pointnudge as pn
+from tests.toys import Extent, extent_clouds
+
+ATTACKS = pn.Attack.registered()
+
+
+def short(name, steps=3, rounds=2):
+    """The attack with its schedule cut to at most these counts, and every other setting as it is."""
+    defaults, most = ATTACKS[name].defaults(), {"steps": steps, "rounds": rounds, "pool": 12}
+    if defaults.get("queries"):
+        most["queries"] = 10 * steps
+    return ATTACKS[name](**{key: min(defaults[key] or count, count) for key, count in most.items() if key in defaults})
+
+
+def fitting(name, budget):
+    """`budget`, unless the attack only turns clouds."""
+    return budget if ATTACKS[name].default_budget.angle is None else pn.Budget(angle=20)
+
+
+def patch_scores(points):
+    """Class 0, 1 or 2 for whichever of x, y and z has the most beyond 0.5."""
+    return 240 * (points - 0.5).relu().mean(1)
+
+
+def patch_clouds(count, gap=0.05):
+    """Clouds of class 0: a flat patch of 40 points on each axis, that on x further out by `gap`.
+
+    The cheapest attack moves two patches by half the gap each. Noise averages out over a patch. Each patch is
+    oblique to its axis, so shifts along the surface work, and so do shifts across it.
+    """
+    flat = torch.rand(count, 3, 40, 2, generator=torch.Generator().manual_seed(0)) - 0.5
+    plane = torch.tensor([[1.0, -1, 0], [1, 1, -2]]) / torch.tensor([[2.0], [6]]).sqrt()
+    centres = torch.diag(torch.tensor([0.85 + gap, 0.85, 0.8]))
+    points = 0.3 * (flat - flat.mean(2, keepdim=True)) @ plane + centres[:, None]
+    return points.flatten(1, 2), torch.zeros(count, dtype=torch.long)
+
+
+@dataclass(frozen=True)
+class Contest:
+    model: Callable
+    clouds: Callable
+    budget: pn.Budget
+
+    def fooled_by(self, method, count=4):
+        return pn.attack(pn.Victim(self.model), *self.clouds(count), method, budget=self.budget).success.float().mean()
+
+
+ALL_POINTS = Contest(patch_scores, patch_clouds, pn.Budget(radius=0.1))
+FEW_POINTS = Contest(Extent(), partial(extent_clouds, gap=0.04), pn.Budget(points=12, radius=0.25))
+TURNS = Contest(Extent(), partial(extent_clouds, gap=0.04), pn.Budget(angle=40))
+
+
+def contest_for(name):
+    budget = ATTACKS[name].default_budget
+    return TURNS if budget.angle is not None else ALL_POINTS if budget.points is None else FEW_POINTS
