@@ -4,13 +4,25 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pointnudge.api.reporting import reported
-from pointnudge.auditing.planning import prepare_audit
+from pointnudge.auditing.findings import findings
+from pointnudge.auditing.planning import Audit, prepare_audit
 from pointnudge.auditing.threats import Threat
 from pointnudge.data import Source
 from pointnudge.data.dataset import Dataset
 from pointnudge.errors import PointnudgeError
+from pointnudge.evaluation.certification import certify, why_not_certifiable
 from pointnudge.evaluation.results import Results
+from pointnudge.experiments.store import Store
+from pointnudge.experiments.summary import collect
 from pointnudge.victims.victim import Victim
+
+
+def _run(audit: Audit, store: Store, scheduler: str | None) -> Results:
+    study, victim = audit.study, audit.victim
+    behind = "".join(f" behind {each}" for each in study.rows[0].judging.defenses[::-1])
+    results = collect(f"Audit of {victim.name}{behind} on {study.name}", [study], store, scheduler)
+    results.audit = findings(results, audit, None if why_not_certifiable(victim) else certify(victim, study.data))
+    return results
 
 
 def audit(
@@ -39,4 +51,4 @@ def audit(
     if not isinstance(victim, Victim) or not isinstance(data, Dataset | Source):
         raise PointnudgeError("audit takes a pn.Victim, and data from pn.load_data or pn.Dataset(points, labels)")
     prepared = prepare_audit(victim, data, name, surrogate, threats, level, seed)
-    return reported(lambda store: prepared.run(store, scheduler), out)
+    return reported(lambda store: _run(prepared, store, scheduler), out)

@@ -1,99 +1,85 @@
 """What an audit's rows add up to."""
 
-from collections import Counter
-from dataclasses import asdict
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
-import numpy as np
-
+from pointnudge.auditing.checks import beaten_by_less_knowledge
+from pointnudge.auditing.planning import Audit
+from pointnudge.evaluation.audit_schema import Findings, Level, WeakClass
 from pointnudge.evaluation.certification import Certificate
-from pointnudge.evaluation.comparison import paired_p_value
 from pointnudge.evaluation.examples import class_name
 from pointnudge.evaluation.results import Results
-from pointnudge.evaluation.rows import accuracies
-from pointnudge.metrics import Rate
-
-Rows = list[Any]
-
-
-def _worst(rows: Rows) -> dict[str, Any]:
-    """The accuracy when each cloud gets the worst of `rows`."""
-    right = np.min([row["per_cloud"]["right"] for row in rows], axis=0)
-    return asdict(Rate.over(right, rows[0]["per_cloud"]["of"], rows[0]["rates"]["accuracy"]["of"]))
+from pointnudge.evaluation.rows import Row, StoredRate, chosen
+from pointnudge.evaluation.threat_curves import LEVELS, threat_findings, up_to, weakest, worst_case
+from pointnudge.evaluation.totals import stored
 
 
-def _masking(rows: Rows) -> list[str]:
-    """Sentences on attacks that know less than the white-box one and still beat it."""
-    warnings: dict[str, str] = {}
-    for strong in rows:
-        if strong["threat"] not in ("few-point", "dense") or "blind" in strong["access"]:
-            continue
-        for weak in rows:
-            if weak is strong or (weak["level"], weak["kind"]) != (strong["level"], strong["kind"]):
-                continue
-            theirs, ours = accuracies(weak), accuracies(strong)
-            gap = ours.mean() - theirs.mean()
-            if gap > 0.02 and paired_p_value(ours, theirs) < (0.2 if gap > 0.15 else 0.05):
-                name = "blind" if "blind" in weak["access"] and weak["threat"] != "query" else weak["threat"]
-                warnings.setdefault(
-                    name + strong["kind"],
-                    f"Masked gradients: at {strong['budget']} the {name} attack leaves {theirs.mean():.0%} "
-                    f"accuracy and the white-box one {ours.mean():.0%}. The worst case counts the lower; "
-                    "the true figure may be lower still.",
-                )
-    return list(warnings.values())
+def _levels(rows: Sequence[Row], floor: Callable[[int], StoredRate | None]) -> list[Level]:
+    levels: list[Level] = []
+    for name in LEVELS:
+        if own := chosen(rows, {"level": name}):
+            few = cast(Any, chosen(own, {"kind": "few"}))
+            levels.append(
+                {
+                    "name": name,
+                    "budgets": {row["kind"]: row["budget"] for row in own},
+                    "worst_case": worst_case(up_to(rows, name)),
+                    "certified": floor(few[0]["points"]) if few else None,
+                }
+            )
+    return levels
 
 
-def _weak_classes(results: Results, levels: list[str]) -> list[dict[str, Any]]:
+def _weak_classes(results: Results, levels: list[str]) -> list[WeakClass]:
     """Per class: of the clouds that the model had right, how many have fallen by each level, and into what."""
     (data,) = results.data.values()
-    rows: Rows = results.rows
-    clean, attacked = rows[0]["per_cloud"], [row for row in rows if row["level"]]
-    classes: dict[int, dict[str, Any]] = {}
+    clean, *attacked = sorted(results.rows, key=lambda row: ["", *levels].index(row["level"]))
+    right = Counter(
+        label for label, is_right in zip(data["labels"], clean["per_cloud"]["right"], strict=False) if is_right
+    )
+    falls: dict[int, list[tuple[str, int]]] = defaultdict(list)  # by label: each cloud's first level, and its answer
     for cloud, label in enumerate(data["labels"]):
-        if not clean["right"][cloud]:
-            continue
-        entry = classes.setdefault(label, {"right": 0, "fallen": dict.fromkeys(levels, 0), "into": Counter()})
-        entry["right"] += 1
-        falls = [row for row in attacked if not row["per_cloud"]["right"][cloud]]
-        if falls:
-            first = min(falls, key=lambda row: levels.index(row["level"]))
-            entry["into"][class_name(data["classes"], first["per_cloud"]["prediction"][cloud])] += 1
-            for level in levels[levels.index(first["level"]) :]:
-                entry["fallen"][level] += 1
-    listed = [
-        entry
-        | {
+        first = next((row for row in attacked if not row["per_cloud"]["right"][cloud]), None)
+        if first is not None and clean["per_cloud"]["right"][cloud]:
+            falls[label].append((first["level"], cast(list, first["per_cloud"]["prediction"])[cloud]))
+    listed: list[WeakClass] = [
+        {
             "name": class_name(data["classes"], label),
-            "into": [name for name, _ in entry["into"].most_common(2)],
+            "right": right[label],
+            "fallen": {name: sum(level in levels[: n + 1] for level, _ in fell) for n, name in enumerate(levels)},
+            "into": [class_name(data["classes"], answer) for answer, _ in Counter(a for _, a in fell).most_common(2)],
         }
-        for label, entry in classes.items()
-        if entry["into"]
+        for label, fell in falls.items()
     ]
-    # By the share fallen, shrunk towards a half so that a class of one cloud does not lead.
+    # Sorted by the share fallen, with one cloud added on each side so that a class of one cloud does not lead.
     return sorted(listed, key=lambda entry: [-(n + 1) / (entry["right"] + 2) for n in entry["fallen"].values()])
 
 
-def findings(results: Results, certificate: Certificate | None) -> dict[str, Any]:
-    rows: Rows = results.rows
-    names = list(dict.fromkeys(row["level"] for row in rows if row["level"]))
-    levels = []
-    for number, name in enumerate(names):
-        so_far = [row for row in rows if row["level"] in ("", *names[: number + 1])]
-        budgets = {row["kind"]: row for row in so_far if row["level"] == name}
-        floor = certificate.rate(budgets["few"]["points"]) if certificate and "few" in budgets else None
-        levels.append(
-            {
-                "name": name,
-                "budgets": {kind: row["budget"] for kind, row in budgets.items()},
-                "worst_case": _worst(so_far),
-                "certified": floor and asdict(floor),
-            }
-        )
+def findings(results: Results, audit: Audit, certificate: Certificate | None) -> Findings:
+    """Everything but the advice and the corruptions."""
+
+    def floor(points: int) -> StoredRate | None:
+        return None if certificate is None else stored(certificate.rate(points))
+
+    rows, task = results.rows, audit.study.task
+    clean, levels = rows[0]["rates"]["accuracy"], _levels(rows, floor)
+    threats = [threat_findings(rows, about, floor) for about in audit.threats]
+    doubts = [*audit.doubts, *beaten_by_less_knowledge(rows)]
     return {
-        "clean_accuracy": rows[0]["rates"]["accuracy"],
+        "task": {"name": task.name, "unit": task.unit},
+        "clean_accuracy": clean,
         "robust_accuracy": levels[-1]["worst_case"],
+        "trusted": not doubts,
+        "doubts": doubts,
+        "complete": not audit.not_run,
+        "not_run": audit.not_run,
+        "warnings": [*doubts, *audit.adaptations],
         "levels": levels,
-        "warnings": _masking(rows),
-        "weak_classes": _weak_classes(results, names),
+        "threats": threats,
+        "weakest": weakest(threats, clean),
+        "weak_classes": _weak_classes(results, [level["name"] for level in levels]),
+        "advice": [],
+        "corruptions": None,
+        "cloud_radius": audit.radius,
     }

@@ -7,20 +7,17 @@ import torch
 
 from pointnudge.attacks.noise import Noise
 from pointnudge.auditing import checks
-from pointnudge.auditing.findings import findings
-from pointnudge.auditing.threats import LEVELS, STANDARD, Threat
+from pointnudge.auditing.threats import STANDARD, Threat
 from pointnudge.budget import Budget
 from pointnudge.clouds import Clouds, radii, valid_mask
 from pointnudge.data import Dataset, Source
 from pointnudge.errors import PointnudgeError, unknown
-from pointnudge.evaluation.certification import certify, why_not_certifiable
+from pointnudge.evaluation.audit_schema import ThreatAbout
 from pointnudge.evaluation.inputs import labelled_for, spread_over, task_for
 from pointnudge.evaluation.mismatch import mismatch
-from pointnudge.evaluation.results import Results
 from pointnudge.evaluation.rows import LIMIT_COLUMNS, Setup
-from pointnudge.experiments.store import Store
+from pointnudge.evaluation.threat_curves import LEVELS
 from pointnudge.experiments.study import AttackStep, JudgeStep, RowPlan, Study
-from pointnudge.experiments.summary import collect
 from pointnudge.victims.defense import Defense
 from pointnudge.victims.loading import load_model
 from pointnudge.victims.victim import Victim
@@ -33,14 +30,10 @@ class Audit:
     study: Study
     victim: Victim
     not_run: dict[str, str]  # threats, with the reason
-    size: float  # the clouds' median radius
-
-    def run(self, store: Store, scheduler: str | None) -> Results:
-        behind = "".join(f" behind {each}" for each in self.study.rows[0].judging.defenses[::-1])
-        results = collect(f"Audit of {self.victim.name}{behind} on {self.study.name}", [self.study], store, scheduler)
-        certificate = None if why_not_certifiable(self.victim) else certify(self.victim, self.study.data)
-        results.audit = findings(results, certificate) | {"not_run": self.not_run, "cloud_radius": self.size}
-        return results
+    radius: float  # the clouds' median radius
+    threats: list[ThreatAbout]
+    doubts: list[str]
+    adaptations: list[str]
 
 
 @dataclass(frozen=True)
@@ -140,7 +133,7 @@ def prepare_audit(
     victim = checks.with_hidden_randomness(victim, few)
     if given.labels is not None and (cause := mismatch(victim, sample)):
         raise PointnudgeError(f"an audit would mean nothing: {cause}")
-    not_run = {name: "not asked for" for name, threat in STANDARD.items() if threat not in asked}
+    not_run = {}
     if (white_box := [each.name for each in asked if _needs_gradients(each)]) and not checks.has_gradients(victim, few):
         not_run |= dict.fromkeys(white_box, "the model is a function without gradients")
     transfers = [each.name for each in asked if each.transfer]
@@ -163,4 +156,12 @@ def prepare_audit(
         models[other] = surrogate
     added = victim.defenses[: len(victim.defenses) - len(bare.defenses)]
     suite = _Rows(victim.name, added, LEVELS[: LEVELS.index(level) + 1], size, min(sizes))
-    return Audit(Study(name, data, models, list(suite.rows(running, other)), seed), victim, not_run, size)
+    return Audit(
+        Study(name, data, models, list(suite.rows(running, other)), seed),
+        victim,
+        not_run,
+        size,
+        [{"name": t.name, "title": t.heading or t.name, "attacker": "the model's gradients"} for t in running],
+        [],
+        [],
+    )

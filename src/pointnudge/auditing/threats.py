@@ -9,9 +9,8 @@ from pydantic import BeforeValidator, Field, field_validator
 from pointnudge.attacks.base import Attack
 from pointnudge.budget import Budget
 from pointnudge.errors import unknown
+from pointnudge.evaluation.threat_curves import LEVELS
 from pointnudge.settings import Settings, as_list
-
-LEVELS = ("small", "medium", "large")
 
 
 class Threat(Settings):

@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from pointnudge.errors import PointnudgeError
+from pointnudge.evaluation.audit_schema import Findings
+from pointnudge.evaluation.migration import from_format_1
 from pointnudge.evaluation.rows import Record, Row, flattened
 from pointnudge.files import write_text
 from pointnudge.metrics import Rate
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(repr=False)
@@ -21,7 +23,7 @@ class Results:
     rows: list[Row] = field(default_factory=list)
     data: dict[str, dict[str, Any]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    audit: dict[str, Any] | None = None
+    audit: Findings | None = None
     presentation: dict[str, Any] = field(default_factory=dict)
     provenance: dict[str, Any] = field(default_factory=dict)
     format_version: int = FORMAT_VERSION
@@ -54,7 +56,7 @@ class Results:
         try:
             content = json.loads(path.read_bytes())
             later = content["format_version"] > FORMAT_VERSION
-            results = None if later else cls(**content)
+            results = None if later else cls(**from_format_1(content) if content["format_version"] == 1 else content)
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise PointnudgeError(f"{path}: not a results file of pointnudge's") from error
         if results is None:
