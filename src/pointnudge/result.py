@@ -49,6 +49,7 @@ class Result:
     targets: Tensor | None = None
     lengths: Tensor | None = None
     clean_lengths: Tensor | None = None
+    clean_predictions: Tensor | None = None  # the verdict on `clean`, where it was asked for
     attack: str = ""
     budget: str = ""
     notes: tuple[str, ...] = ()
