@@ -26,6 +26,8 @@ class Budget:
         box: each coordinate's shift.
         l2: the Euclidean norm of all shifts together: a number, or one per cloud.
         angle: the cloud may only turn as a whole about its centroid, by this many degrees. It stands alone.
+        sideways: each point's distance from the ray that leads from the origin, where a sensor stands, through
+            its clean position. With `radius=0.1, sideways=0`, only the measured ranges change.
     """
 
     points: int | None = None
@@ -33,6 +35,7 @@ class Budget:
     box: float | None = None
     l2: Any = None
     angle: float | None = None
+    sideways: float | None = None
 
     def __post_init__(self) -> None:
         if self.angle is not None and len(self.limits()) > 1:
@@ -102,7 +105,11 @@ class Budget:
             xyz = torch.where(moves[:, :, None], xyz, origin)
         # Stay inside each limit by the coordinates' rounding error, so that the stored cloud obeys it exactly.
         slack = clean.abs().amax((1, 2), keepdim=True) * 2**-22
-        if self.box is not None:
+        if self.sideways is not None:
+            xyz = _near_rays(xyz, origin, self.sideways, slack)
+        if self.box is not None and self.sideways is not None:  # clipping one coordinate would leave the ray
+            xyz = _within(xyz, origin, (xyz - origin).abs().amax(2, keepdim=True), self.box, slack)
+        elif self.box is not None:
             xyz = _within(xyz, origin, (xyz - origin).abs(), self.box, slack)
         if self.radius is not None:
             xyz = _within(xyz, origin, _lengths(xyz - origin), self.radius, slack)
@@ -131,6 +138,15 @@ def _lengths(shift: Tensor) -> Tensor:
 def _within(xyz: Tensor, origin: Tensor, size: Tensor, limit: float | Tensor, slack: Tensor) -> Tensor:
     scale = (limit * (1 - 4e-6) - slack).clamp(min=0) / size
     return torch.where(size > limit * (1 - 1e-6), torch.addcmul(origin, xyz - origin, scale), xyz)
+
+
+def _near_rays(xyz: Tensor, origin: Tensor, limit: float, slack: Tensor) -> Tensor:
+    """`xyz` within `limit` of the rays through `origin`, as nearly as float32 can hold a point on a line."""
+    rays = torch.nn.functional.normalize(origin, dim=2)
+    along = ((xyz - origin) * rays).sum(2, keepdim=True).maximum(-_lengths(origin))  # never behind the sensor
+    feet = torch.addcmul(origin, along, rays)
+    gaps = _lengths(xyz - feet)
+    return torch.where(gaps > 2 * slack, _within(xyz, feet, gaps, limit, slack), xyz)
 
 
 def sources(xyz: Tensor, clean: Tensor) -> Tensor:
