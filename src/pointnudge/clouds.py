@@ -97,3 +97,10 @@ def radii(points: Tensor) -> Tensor:
     """Each cloud's size: the distance from its centroid to its farthest point."""
     xyz = points[:, :, :3]
     return (xyz - xyz.mean(1, keepdim=True)).norm(dim=2).amax(1)
+
+
+def in_unit_sphere(clouds: Clouds) -> bool:
+    """Whether most of the clouds are about centred and of radius 1, as normalised data sets have them."""
+    xyz, mask = repeated(clouds)[:, :, :3], valid_mask(clouds)[:, :, None]
+    centres = (xyz * mask).sum(1) / mask.sum(1)
+    return bool(centres.norm(dim=1).median() < 0.25 and 0.8 < xyz.norm(dim=2).amax(1).median() < 1.25)

@@ -9,6 +9,8 @@ from torch.nn import functional
 from pointnudge.clouds import Clouds, valid_mask
 from pointnudge.errors import PointnudgeError
 
+IGNORED = -100  # the label of a point that no rate or loss counts, as in PyTorch; any negative label does the same
+
 
 @dataclass(frozen=True)
 class Task:
@@ -54,7 +56,7 @@ class Task:
 
 @dataclass(frozen=True)
 class Segmentation(Task):
-    """One label per point."""
+    """One label per point. Points with a negative label are ignored."""
 
     name: str = "segmentation"
     model: str = "segmenter"
@@ -64,14 +66,14 @@ class Segmentation(Task):
     sampled: int = 8
 
     def counted(self, labels: Tensor, clouds: Clouds) -> Tensor:
-        return valid_mask(clouds)[:, : labels.shape[1]]
+        return valid_mask(clouds)[:, : labels.shape[1]] & (labels >= 0)
 
     def share(self, values: Tensor, labels: Tensor) -> Tensor:
-        return values.float().mean(1)
+        return torch.where(labels >= 0, values.float(), 0).sum(1) / (labels >= 0).sum(1).clamp(min=1)
 
     def margin(self, lead: Tensor, labels: Tensor, kappa: float | None) -> Tensor:
         """Summed over the points. Each flattens once it is wrong, so the effort goes to those that are still right."""
-        return torch.asinh(functional.softplus(lead)).sum(1)
+        return torch.where(labels >= 0, torch.asinh(functional.softplus(lead)), 0).sum(1)
 
     def statistics(self, labels: Tensor, predictions: Tensor, counted: Tensor, classes: int) -> Tensor:
         """Per class, the sizes of the intersection and the union of labelled and predicted points: (2, K)."""
@@ -84,6 +86,34 @@ class Segmentation(Task):
         """The mean intersection over union of the classes that occur or are predicted."""
         both, either = statistics[:, statistics[1] > 0]
         return {"miou": float((both / either).mean())}
+
+
+@dataclass(frozen=True)
+class PartSegmentation(Segmentation):
+    """One label per point of an object, whose category decides which parts it can have."""
+
+    name: str = "part segmentation"
+    audited: int = 32
+    sampled: int = 16
+    parts: tuple[int, ...] = ()  # each part's category; left out, all parts are of one category
+
+    def statistics(self, labels: Tensor, predictions: Tensor, counted: Tensor, classes: int) -> Tensor:
+        """As for any segmenter, with one more column: the sum of the objects' mean IoU, and their number."""
+        categories = functional.pad(torch.tensor(self.parts, dtype=torch.long), (0, classes), value=-1)[:classes]
+        total = torch.zeros(2, classes + 1, dtype=torch.float64)
+        for truth, predicted, mask in zip(labels.cpu(), predictions.cpu(), counted.cpu(), strict=True):
+            if mask.any():
+                both, either = found = Segmentation.statistics(self, truth, predicted, mask, classes)
+                own = torch.isin(categories, categories[truth[mask]])
+                total[:, :-1] += found
+                # As in ShapeNetPart's protocol, a part that is rightly absent counts as 1.
+                total[:, -1] += torch.tensor([torch.where(either > 0, both / either, 1)[own].mean(), 1])
+        return total
+
+    def measures(self, statistics: Tensor) -> dict[str, float]:
+        """Also the instance mIoU: the mean over the objects of the mean IoU of their category's parts."""
+        instances = {"instance_miou": float(statistics[0, -1] / statistics[1, -1])}
+        return Segmentation.measures(self, statistics[:, :-1]) | instances
 
 
 CLASSIFICATION, SEGMENTATION = Task(), Segmentation()

@@ -32,8 +32,8 @@ def attack(
     method, budget = Attack.parse(spec), Budget(points=points, radius=radius, box=box, l2=l2)
     options.check_output(out, (".npz",), [model, data, inputs.weights])
     with terminal.working():
-        victim, clouds = inputs.victim(model), inputs.data(data).read()
-        outcome = attacked(victim, clouds, method, budget if budget.limits() else None, target, inputs.seed)
+        victim, source = inputs.load(model, data)
+        outcome = attacked(victim, source.read(), method, budget if budget.limits() else None, target, inputs.seed)
     result = outcome.result
     result.save(out)
     terminal.print_notes(result.notes)

@@ -18,8 +18,7 @@ def certify(
     import pointnudge as pn
 
     with terminal.working():
-        source = inputs.data(data)
-        certificate = pn.certify(inputs.victim(model), source, points)
+        certificate = pn.certify(*inputs.load(model, data), points)
     terminal.print_notes(certificate.notes)
     rate = certificate.rate(points)
     if json:

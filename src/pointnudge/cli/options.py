@@ -1,8 +1,8 @@
 """The arguments that several commands share, and what they load."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import partial, wraps
+from dataclasses import dataclass, replace
+from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,11 +14,17 @@ from pointnudge.errors import PointnudgeError
 
 if TYPE_CHECKING:
     from pointnudge.data import Source
+    from pointnudge.victims.victim import Victim
 
 Model = Annotated[str, Argument(help="A shipped name, a checkpoint, or file.py:factory.")]
 Data = Annotated[Path, Argument(help="A point-cloud file, a folder of them, or a data set.")]
 Split = Annotated[str | None, Option(help="train, val, test or all. [default: test]")]
-Limit = Annotated[int | None, Option(help="Draw this many clouds, evenly across classes.")]
+Limit = Annotated[int | None, Option(help="Draw this many clouds, each class in proportion.")]
+Balanced = Annotated[bool, Option("--balanced", help="Make --limit draw equally many of each class.")]
+Frame = Annotated[
+    str | None,
+    Option(help="file: the files' own coordinates; unit: y up, in the unit sphere. [default: the model's]"),
+]
 CloudPoints = Annotated[int | None, Option(help="The most points per cloud. [default: 1,024 for shapes]")]
 Up = Annotated[str | None, Option(help="The data's up axis, x, y or z, where its format's convention is wrong.")]
 Area = Annotated[int | None, Option(help="The S3DIS area that is the test split. [default: 5]")]
@@ -33,19 +39,37 @@ class Inputs(ModelOptions):
 
     split: Split = None
     limit: Limit = None
+    balanced: Balanced = False
     cloud_points: CloudPoints = None
+    frame: Frame = None
     up: Up = None
     area: Area = None
     seed: Seed = 0
 
     def data(self, path: Path | None) -> "Source":
+        """The clouds that the options choose, before they are fitted to a model."""
         from pointnudge.data import open_data
+        from pointnudge.data.selection import class_names, drawn, of_classes
 
-        opened = partial(open_data, path, split=self.split, limit=self.limit, seed=self.seed, up=self.up)
-        source = opened(points=self.cloud_points, area=self.area)
-        if self.classes and source.classes and source.labels is not None:
-            source = opened(points=self.cloud_points, classes=self.classes)
-        return source
+        source = open_data(
+            path, split=self.split, seed=self.seed, points=self.cloud_points, frame=self.frame, up=self.up,
+            area=self.area, **({} if path else {"limit": self.limit, "classes": self.classes}),
+        )  # fmt: skip
+        if self.classes and source.labels is not None:
+            source = of_classes(source, class_names(self.classes))
+        return source if self.limit is None else drawn(source, self.limit, self.seed, self.balanced)
+
+    def load(self, model: str, path: Path | None) -> tuple["Victim", "Source"]:
+        """The model, and the clouds in the frame that it expects."""
+        from pointnudge.data.selection import class_names
+        from pointnudge.evaluation.frames import framed_for
+
+        # A model that is left with one class cannot be wrong, so a single name chooses among the data alone.
+        alone = bool(self.classes) and len(class_names(self.classes or "")) == 1
+        victim, source = (replace(self, classes=None) if alone else self).victim(model), self.data(path)
+        if alone and victim.classes is None:
+            raise PointnudgeError("--classes must name each of the model's outputs, as they have no names")
+        return victim, framed_for(victim, source)
 
 
 def with_inputs(command: Callable[..., None]) -> Callable[..., None]:

@@ -13,7 +13,7 @@ def predict(inputs: options.Inputs, model: options.Model, data: options.Data, js
     from pointnudge.report.tables import heading
 
     with terminal.working():
-        found = predicted(inputs.victim(model), inputs.data(data), inputs.seed)
+        found = predicted(*inputs.load(model, data), inputs.seed)
     terminal.print_notes(found.notes)
     if json:
         terminal.print_json(

@@ -42,12 +42,13 @@ def listed(names: Iterable[str], most: int = 8) -> str:
     return ", ".join(map(repr, names[:most])) + rest
 
 
-def check_labels(labels: np.ndarray, classes: Sequence[str] | None) -> np.ndarray:
-    """`labels` as int64, once they are known to be class numbers."""
+def check_labels(labels: np.ndarray, classes: Sequence[str] | None, per_point: bool = False) -> np.ndarray:
+    """`labels` as int64, once they are known to be class numbers. A point's may be negative, and is then ignored."""
     if labels.dtype.kind not in "biuf" or not (np.isfinite(labels) & (labels == labels // 1)).all():
         raise PointnudgeError("labels must be whole numbers")
-    if labels.min(initial=0) < 0:
+    if labels.min(initial=0) < 0 and not per_point:
         raise PointnudgeError(f"label {labels.min()} is negative; classes are numbered from 0")
-    if classes is not None and labels.max(initial=0) >= len(classes):
-        raise PointnudgeError(f"label {labels.max()} does not fit {len(classes)} classes numbered from 0")
+    if classes is not None and (top := int(labels.max(initial=0))) >= len(classes):
+        hint = f"; if it marks points to leave out, set --ignore-label {top}" * per_point
+        raise PointnudgeError(f"label {top} does not fit {len(classes)} classes numbered from 0{hint}")
     return labels.astype(np.int64)

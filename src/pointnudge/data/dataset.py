@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -11,7 +12,10 @@ from pointnudge.channels import named
 from pointnudge.clouds import unequal
 from pointnudge.data.classes import check_labels, listed, positions
 from pointnudge.errors import PointnudgeError
-from pointnudge.task import Task
+from pointnudge.task import IGNORED, Task
+
+if TYPE_CHECKING:
+    from pointnudge.data.source import Source
 
 Indices = Sequence[int] | np.ndarray | Tensor | slice
 
@@ -30,7 +34,7 @@ class Dataset:
 
     Attributes:
         points: float32 (M, N, C), xyz first, padded with zeros.
-        labels: int64 (M,), or (M, N) for segmentation; None if unlabelled.
+        labels: int64 (M,), or (M, N) for segmentation, where a negative label is ignored; None if unlabelled.
         classes: the name of each label, if known.
         lengths: int64 (M,), each cloud's number of points; None when all have N.
         names: one name per cloud; its position by default.
@@ -40,6 +44,9 @@ class Dataset:
         notes: sentences for the user on what was assumed or changed while reading.
         channels: the name of each column of `points`. Left out, only what the values prove is named.
         task: what the labels ask of a model. Left out, their shape decides.
+        frame: "unit" (y up, centred, in the unit sphere) or "file" (the coordinates as they came).
+        digests: for each cloud read from a file, a hash of it as stored, whatever the seed and frame; else "".
+        origin: what `load_data` read, so that it can be read again in a model's frame. Changed copies have none.
     """
 
     points: Tensor
@@ -53,6 +60,9 @@ class Dataset:
     notes: tuple[str, ...] = ()
     channels: tuple[str, ...] = ()
     task: Task | None = None
+    frame: str = "file"
+    digests: tuple[str, ...] = ()
+    origin: "Source | None" = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         for name, dtype in (
@@ -91,6 +101,7 @@ class Dataset:
             names=tuple(self.names[row] for row in rows),
             targets=None if self.targets is None else self.targets[rows],
             frames=self.frames[rows],
+            digests=tuple(self.digests[row] for row in rows) if self.digests else (),
         )
 
     def relabelled(self, classes: Sequence[str] | None) -> "Dataset":
@@ -112,14 +123,14 @@ class Dataset:
         if labels is None:
             return None
         if self.classes is None:
-            check_labels(labels.cpu().numpy(), classes)
+            check_labels(labels.cpu().numpy(), classes, per_point=labels.ndim == 2)
             return labels
-        valid = torch.ones_like(labels, dtype=torch.bool)
+        valid = labels >= 0
         if labels.ndim == 2 and self.lengths is not None:
-            valid = torch.arange(labels.shape[1], device=labels.device) < self.lengths[:, None]
+            valid &= torch.arange(labels.shape[1], device=labels.device) < self.lengths[:, None]
         table = torch.from_numpy(positions(self.classes, classes)).to(labels.device)
         if lacking := [self.classes[label] for label in labels[valid].unique().tolist() if table[label] < 0]:
             raise PointnudgeError(
                 f"the data has classes that the model lacks: {listed(lacking)}; the model has {listed(classes)}"
             )
-        return torch.where(valid, table[labels], 0)
+        return torch.where(valid, table[labels.clamp(min=0)], torch.where(labels < 0, IGNORED, 0))

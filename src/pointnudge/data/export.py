@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 from plyfile import PlyData, PlyElement
 from torch import Tensor
 
-from pointnudge.data.prepare import has_normals
+from pointnudge.channels import NORMALS, columns_of, named
 from pointnudge.errors import PointnudgeError
 from pointnudge.files import replacing
 
@@ -36,9 +37,9 @@ def write_ply(
         raise PointnudgeError(f"expected one (N, 3) cloud and a (4, 4) frame, got {cloud.shape} and {matrix.shape}")
     linear = matrix[:3, :3].T
     columns = dict(zip("xyz", (cloud[:, :3] @ linear + matrix[:3, 3]).T, strict=True))
-    if has_normals(cloud):
+    if columns_of(named(torch.from_numpy(cloud)), NORMALS):
         normals = cloud[:, 3:6] @ linear / np.linalg.norm(linear[0])
-        columns.update(zip(("nx", "ny", "nz"), normals.T.astype(np.float32), strict=True))
+        columns.update(zip(NORMALS, normals.T.astype(np.float32), strict=True))
     for name, values in (extra or {}).items():
         column = _array(values)
         if name in columns or column.shape != (len(cloud),):

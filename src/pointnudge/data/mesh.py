@@ -1,32 +1,58 @@
-"""Whole meshes, for networks that learn what is inside a shape."""
+"""Meshes: points on their surface, and whole ones for networks that learn what is inside a shape."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pointnudge.channels import XYZ
 from pointnudge.data.errors import reading
-from pointnudge.data.formats import read_shape
-from pointnudge.data.prepare import normalised, triangle_areas, up_axis
+from pointnudge.data.formats import format_of, read_shape
+from pointnudge.data.prepare import Shape, digest_of, normalised
+from pointnudge.data.request import Request
 from pointnudge.errors import PointnudgeError
 
 if TYPE_CHECKING:
     from trimesh import Trimesh
 
 
+def _surface(shape: Shape) -> "Trimesh":
+    from trimesh import Trimesh
+
+    mesh = Trimesh(shape.points[:, :3], shape.faces, process=False)
+    if not np.isfinite(mesh.area):
+        raise PointnudgeError("a face has a corner that is NaN or infinite")
+    if not mesh.area:
+        raise PointnudgeError("its faces have no area")
+    return mesh
+
+
+def surface_points(mesh: "Trimesh", count: int, seed: int | np.random.Generator) -> np.ndarray:
+    """`count` points spread evenly at random over a mesh."""
+    from trimesh.sample import sample_surface
+
+    return np.asarray(sample_surface(mesh, count, seed=seed)[0])
+
+
+def sampled_surface(shape: Shape, count: int, seed: int) -> Shape:
+    """A cloud in place of a mesh."""
+    notes = (*shape.notes, f"Drew {count:,} points at random from the surface of each mesh.")
+    points = surface_points(_surface(shape), count, seed)
+    return Shape(points, notes=notes, channels=XYZ, digest=digest_of(shape.points))
+
+
 def read_mesh(path: str | Path, *, up: str | None = None) -> "Trimesh":
-    """The mesh in an OFF, PLY, OBJ or STL file: y up, centred on its surface, touching the unit sphere.
+    """The mesh in an OFF, PLY, OBJ, STL or glTF file: y up, centred on its surface, touching the unit sphere.
 
     Equal vertices are merged, so `is_watertight` holds for a closed mesh in any of the formats.
     """
     from trimesh import Trimesh
 
-    path, up = Path(path), up_axis(up)
+    path, request = Path(path), Request(up=up and up.lower())
     with reading(path):
-        shape = read_shape(path)
-        if shape.faces is None or not len(shape.faces):
+        shape = read_shape(path, request)
+        if not shape.is_mesh:
             raise PointnudgeError("has no faces, so it is not a mesh")
-        corners = shape.points[shape.faces, :3].astype(np.float64)
-        centre = np.average(corners.mean(axis=1), axis=0, weights=triangle_areas(corners))
-        vertices, _ = normalised(corners.reshape(-1, 3), up or shape.up, centre=centre)
+        mesh = _surface(shape)
+        vertices, _ = normalised(mesh.triangles.reshape(-1, 3), request.up or format_of(path).up, centre=mesh.centroid)
     return Trimesh(vertices, np.arange(len(vertices)).reshape(-1, 3))

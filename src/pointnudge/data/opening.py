@@ -5,16 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pointnudge.data import limits
 from pointnudge.data.dataset import Dataset
 from pointnudge.data.formats.containers import HDF5
 from pointnudge.data.layouts import arrays, folders, rooms, s3dis
 from pointnudge.data.layouts.listing import SPLITS, children, choose_splits, listed_files
-from pointnudge.data.prepare import up_axis
 from pointnudge.data.selection import class_names, drawn, of_classes
 from pointnudge.data.shapes import open_generated
 from pointnudge.data.source import Request, Source
-from pointnudge.errors import PointnudgeError, unknown
+from pointnudge.errors import PointnudgeError
 
 
 def open_data(
@@ -22,9 +20,11 @@ def open_data(
     *,
     split: str | None = None,
     limit: int | None = None,
+    balanced: bool = False,
     seed: int = 0,
     points: int | None = None,
     up: str | None = None,
+    frame: str | None = None,
     classes: str | Sequence[str] | None = None,
     area: int | None = None,
     by_room: bool = False,
@@ -35,11 +35,14 @@ def open_data(
     Args:
         path: a file or folder; None for generated shapes.
         split: "train", "val", "test" or "all"; by default the test split, where there are splits.
-        limit: how many clouds to draw, evenly across classes.
+        limit: how many clouds to draw, each class in proportion to its size.
+        balanced: draw equally many of each class instead.
         seed: for that draw, for the points drawn from each file, and for generated shapes.
         points: the most points per cloud; by default 1,024 for shapes, and all for scenes and results.
         up: the data's up axis, where the format's convention is wrong.
-        classes: "modelnet10" or names: keep those classes, numbered in that order.
+        frame: "file" for the files' own coordinates, or "unit" for y up, centred and in the unit sphere.
+            Left out, it is the layout's usual one until a model needs the other.
+        classes: "modelnet10" or names: keep those classes, numbered in that order; or name labels that have no names.
         area: the S3DIS area that is the test split; 5 by default.
         by_room: hold out a quarter of the S3DIS rooms rather than an area.
         clean: read the clean clouds of an attack result, not the adversarial ones.
@@ -49,20 +52,17 @@ def open_data(
         >>> source.read(range(4)).points.shape
         torch.Size([4, 1024, 3])
     """
-    if split not in (None, *SPLITS, "all"):
-        raise unknown("split", str(split), (*SPLITS, "all"))
-    for name, value, least in (("limit", limit, 1), ("points", points, 1), ("seed", seed, 0)):
-        if value is not None and value < least:
-            raise PointnudgeError(f"{name} must be at least {least}, not {value}")
-    limits.check_count(points or 0)
-    request = Request(split, seed, points, up_axis(up), area, by_room, clean)
+    if limit is not None and limit < 1:
+        raise PointnudgeError(f"limit must be at least 1, not {limit}")
+    request = Request(split, seed, points, up and up.lower(), area, by_room, clean, frame)
     names = None if classes is None else class_names(classes)
     source = open_generated(request, limit, names) if path is None else _recognised(Path(path).expanduser(), request)
     if names is not None:
         source = of_classes(source, names)
     if not len(source):
         raise PointnudgeError(f"{path}: holds no clouds of the split and classes asked for")
-    return source if limit is None else drawn(source, limit, seed)
+    source = replace(source, request=request, frame_is="fixed" if frame else source.frame_is)
+    return source if limit is None else drawn(source, limit, seed, balanced)
 
 
 def load_data(path: str | Path | None = None, **options: Any) -> Dataset:
@@ -72,7 +72,10 @@ def load_data(path: str | Path | None = None, **options: Any) -> Dataset:
         >>> load_data(limit=20).points.shape
         torch.Size([20, 1024, 3])
     """
-    return open_data(path, **options).read()
+    source = open_data(path, **options)
+    data = source.read()
+    object.__setattr__(data, "origin", source)
+    return data
 
 
 def _recognised(path: Path, request: Request) -> Source:

@@ -1,12 +1,14 @@
-"""From a file's own coordinates to what networks expect: sampled, y up, centred, in the unit sphere."""
+"""From what a file holds to a cloud: choosing its points, and putting them in a frame."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 
-from pointnudge.data.source import Cloud, Request
-from pointnudge.errors import PointnudgeError, unknown
+from pointnudge.channels import NORMALS, Channels, columns_of, named
+from pointnudge.data.source import Cloud
+from pointnudge.errors import PointnudgeError
+from pointnudge.hashing import fingerprint
 
 DEFAULT_POINTS = 1024
 
@@ -20,76 +22,69 @@ TO_Y_UP = {
 
 @dataclass(frozen=True)
 class Shape:
-    """What a single-shape file holds: (N, C) points, xyz first, and for a mesh its (F, 3) triangles.
+    """What a file holds of one cloud or mesh, in its own coordinates."""
 
-    `normals` says whether channels 3 to 5 are normals; None if the file does not name its columns.
-    """
-
-    points: np.ndarray
-    faces: np.ndarray | None = None
+    points: np.ndarray  # (N, C), xyz first
+    faces: np.ndarray | None = None  # (F, 3), for a mesh
     notes: tuple[str, ...] = ()
-    up: str = "z"
-    normals: bool | None = None
+    up: str | None = None  # where the content overrides the format's convention
+    channels: Channels = ()  # empty where the file does not name its columns
+    labels: np.ndarray | None = None  # (N,)
+    digest: str = ""
+
+    @property
+    def is_mesh(self) -> bool:
+        return self.faces is not None and len(self.faces) > 0
+
+    def noting(self, *notes: str) -> "Shape":
+        return replace(self, notes=(*self.notes, *notes))
+
+    def rows(self, chosen: np.ndarray) -> "Shape":
+        return replace(self, points=self.points[chosen], labels=None if self.labels is None else self.labels[chosen])
 
 
-def up_axis(up: str | None) -> str | None:
-    """A user's choice of up axis, checked."""
-    if up is not None and up.lower() not in TO_Y_UP:
-        raise unknown("up axis", up, TO_Y_UP)
-    return up and up.lower()
+def digest_of(points: np.ndarray) -> str:
+    """A hash that tells one stored cloud from another. A few thousand of a large cloud's points suffice."""
+    return fingerprint(len(points), points[:: 1 + len(points) // 4096, :3].astype(np.float64).tobytes())
 
 
-def finite_rows(points: np.ndarray, name: str) -> tuple[np.ndarray, tuple[str, ...]]:
-    """The rows that have a position, and a note if some have none."""
-    rows = np.flatnonzero(np.isfinite(points[:, :3]).all(axis=1))
+def sampled(shape: Shape, name: str, count: int | None, seed: int, first: bool = False) -> Shape:
+    """At most `count` of the finite points, in their order. `first` takes the leading ones, not a random draw."""
+    total, rows = len(shape.points), np.flatnonzero(np.isfinite(shape.points[:, :3]).all(axis=1))
     if not len(rows):
-        raise PointnudgeError("holds no point with finite coordinates" if len(points) else "holds no points")
-    note = f"{name}: dropped {len(points) - len(rows):,} of {len(points):,} rows that were NaN or infinite."
-    return rows, (note,) if len(rows) < len(points) else ()
+        raise PointnudgeError("holds no point with finite coordinates" if total else "holds no points")
+    shape = replace(shape, digest=digest_of(shape.points))
+    if len(rows) < total:
+        shape = shape.noting(f"{name}: dropped {total - len(rows):,} of {total:,} rows that were NaN or infinite.")
+    if count is not None and len(rows) > count:
+        if first:
+            rows, note = rows[:count], f"Took the first {count:,} points of each cloud, as published results do."
+        else:
+            rows = rows[np.sort(np.random.default_rng(seed).choice(len(rows), count, replace=False))]
+            note = f"Drew {count:,} points at random from each cloud that has more."
+        shape = shape.noting(note)
+    shape = shape.rows(rows) if len(rows) < total else shape
+    if (finite := np.isfinite(shape.points)).all():
+        return shape
+    zeroed = replace(shape, points=np.where(finite, shape.points, 0))
+    return zeroed.noting("NaN or infinite values in channels after xyz were set to 0.")
 
 
-def thinned(rows: np.ndarray, count: int, seed: int, first: bool) -> tuple[np.ndarray, tuple[str, ...]]:
-    """At most `count` of `rows`, in their order, and a note if that is fewer."""
-    if len(rows) <= count:
-        return rows, ()
-    if first:
-        return rows[:count], (f"Took the first {count:,} points of each cloud, as published results do.",)
-    chosen = np.sort(np.random.default_rng(seed).choice(len(rows), count, replace=False))
-    return rows[chosen], (f"Drew {count:,} points at random from each cloud that has more.",)
-
-
-def filled(points: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
-    """`points` with zeros for the NaN that scanners leave in normals, and a note if there were any."""
-    finite = np.isfinite(points)
-    if finite.all():
-        return points, ()
-    return np.where(finite, points, 0), ("NaN or infinite values in channels after xyz were set to 0.",)
-
-
-def has_normals(points: np.ndarray) -> bool:
-    """Whether channels 3 to 5 are unit vectors, leaving aside rows where they are missing."""
-    if points.shape[1] < 6:
-        return False
-    sizes = np.linalg.norm(points[:, 3:6].astype(np.float64), axis=1)
-    # Colours are never negative, and a grey comes close to unit length.
-    slack = 0.02 if (points[:, 3:6] < 0).any() else 0.001
-    return bool((np.abs(sizes - 1) < slack).sum() > 0.9 * (sizes > 0).sum())
-
-
-def turned(points: np.ndarray, up: str, normals: bool | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """A float64 copy of `points`, normals included, with `up` along y; and the frame that undoes it."""
-    points, frame = points.astype(np.float64), np.eye(4)
-    for start in (0, 3) if normals or (normals is None and has_normals(points)) else (0,):
-        points[:, start : start + 3] = points[:, start : start + 3] @ TO_Y_UP[up].T
-    frame[:3, :3] = TO_Y_UP[up].T
-    return points, frame
+def turned(points: np.ndarray, up: str, channels: Channels = ()) -> tuple[np.ndarray, np.ndarray]:
+    """A float64 copy of `points`, normals included, with `up` along y; and the matrix that undoes it."""
+    points, back = points.astype(np.float64), np.eye(4)
+    if up != "y":
+        for columns in filter(None, (slice(0, 3), columns_of(named(torch.from_numpy(points), channels), NORMALS))):
+            points[:, columns] = points[:, columns] @ TO_Y_UP[up].T
+        back[:3, :3] = TO_Y_UP[up].T
+    return points, back
 
 
 def normalised(
-    points: np.ndarray, up: str, *, centre: np.ndarray | None = None, normals: bool | None = None
+    points: np.ndarray, up: str, *, centre: np.ndarray | None = None, channels: Channels = ()
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`points` y up, centred (on their mean by default) and in the unit sphere; and the frame back."""
-    points, frame = turned(points, up, normals)
+    """`points` y up, centred (on their mean by default) and in the unit sphere; and the matrix that undoes it."""
+    points, back = turned(points, up, channels)
     centre = points[:, :3].mean(axis=0) if centre is None else TO_Y_UP[up] @ centre
     points[:, :3] -= centre
     radius = np.hypot.reduce(points[:, :3], axis=1).max()
@@ -98,40 +93,43 @@ def normalised(
     if not np.isfinite(radius):
         raise PointnudgeError("its coordinates are too large to compute with")
     points[:, :3] /= radius
-    frame[:3, 3] = frame[:3, :3] @ centre
-    frame[:3, :3] *= radius
-    return points, frame
+    back[:3, 3] = back[:3, :3] @ centre
+    back[:3, :3] *= radius
+    return points, back
 
 
-def triangle_areas(corners: np.ndarray) -> np.ndarray:
-    """The areas of (F, 3, 3) triangles, once they are known to make a surface."""
-    areas = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1) / 2
-    if not np.isfinite(areas).all():
-        raise PointnudgeError("a face has a corner that is NaN or infinite")
-    if not areas.any():
-        raise PointnudgeError("its faces have no area")
-    return areas
+def far_origin(points: np.ndarray) -> np.ndarray | None:
+    """A round position beside coordinates that float32 would blur, as it does map coordinates; else None."""
+    if np.can_cast(points.dtype, np.float32):
+        return None
+    low, high = (np.array([end(points[:, axis]) for axis in range(3)], np.float64) for end in (np.min, np.max))
+    reach, extent = max(-low.min(), high.max()), (high - low).max()
+    if reach > np.finfo(np.float32).max:
+        raise PointnudgeError("its coordinates are too large to compute with")
+    far = 0 < extent * (10 if reach > 1e5 else 1000) < reach
+    return np.where(np.abs(low + high) > 10 * extent, np.round((low + high) / 2), 0) if far else None
 
 
-def surface_points(corners: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """`count` points spread evenly at random over (F, 3, 3) triangles."""
-    rng, areas = np.random.default_rng(seed), triangle_areas(corners)
-    chosen = rng.choice(len(corners), count, p=areas / areas.sum())
-    return np.einsum("nc,ncd->nd", rng.dirichlet(np.ones(3), count), corners[chosen])
+def in_unit_frame(shape: Shape, up: str) -> Cloud:
+    return _cloud(shape, *normalised(shape.points, up, channels=shape.channels), "y")
 
 
-def prepare(shape: Shape, path: Path, request: Request, first: bool = False) -> Cloud:
-    """The cloud for one file's shape. `first` takes the leading rows of a file that is ordered for that."""
-    count, up, notes = request.points or DEFAULT_POINTS, request.up or shape.up, shape.notes
-    if shape.faces is None or not len(shape.faces):
-        rows, dropped = finite_rows(shape.points, path.name)
-        rows, drawn = thinned(rows, count, request.seed, first)
-        points, zeroed = filled(shape.points[rows])
-        notes += dropped + drawn + zeroed
-    else:
-        points = surface_points(shape.points[shape.faces, :3].astype(np.float64), count, request.seed)
-        notes += (f"Drew {count:,} points at random from the surface of each mesh.",)
-    points, frame = normalised(points, up, normals=shape.normals and points.shape[1] > 3)
-    if request.up is None:
-        notes += (f"Took {up} as the up axis of {path.suffix.lower()} files; --up overrides that.",)
-    return Cloud(points.astype(np.float32), frame=frame, notes=notes)
+def upright(shape: Shape, up: str) -> Cloud:
+    """Turned y up, at the size and position that it has."""
+    return _cloud(shape, *turned(shape.points, up, shape.channels), "y")
+
+
+def in_file_frame(shape: Shape, up: str) -> Cloud:
+    """As the file has it. Only map coordinates change: they are measured from a nearer origin."""
+    points, back = shape.points, np.eye(4)
+    if (origin := far_origin(points)) is not None:
+        points, back[:3, 3] = points.astype(np.float32), origin
+        points[:, :3] = shape.points[:, :3] - origin
+        shape = shape.noting("Coordinates too large for float32 are measured from the cloud's centre, in their unit.")
+    return _cloud(shape, points, back, up)
+
+
+def _cloud(shape: Shape, points: np.ndarray, back: np.ndarray, up: str) -> Cloud:
+    return Cloud(
+        points.astype(np.float32, copy=False), shape.labels, back, shape.notes, shape.channels, up, shape.digest
+    )

@@ -1,46 +1,51 @@
 """A data set that is listed but not yet read."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import torch
 
 from pointnudge import progress
+from pointnudge.channels import UNNAMED, XYZ, Channels
 from pointnudge.clouds import unequal
 from pointnudge.data import limits
 from pointnudge.data.dataset import Dataset, Indices, rows_of
+from pointnudge.data.request import Request as Request
 from pointnudge.errors import PointnudgeError
+from pointnudge.task import Task
 
 MOST_NOTES = 12
 
 
 @dataclass(frozen=True)
-class Request:
-    """The settings of `open_data` that a layout needs."""
-
-    split: str | None = None
-    seed: int = 0
-    points: int | None = None
-    up: str | None = None
-    area: int | None = None
-    by_room: bool = False
-    clean: bool = False
-
-
-@dataclass(frozen=True)
 class Cloud:
-    """One finished cloud: (N, C) points and, for segmentation, (N,) labels."""
+    """One finished cloud: (N, C) points and, for segmentation, (N,) labels. The rest is as in `Dataset`."""
 
     points: np.ndarray
     labels: np.ndarray | None = None
     frame: np.ndarray = field(default_factory=lambda: np.eye(4))
     notes: tuple[str, ...] = ()
+    channels: Channels = ()
+    up: str | None = None  # None leaves it to the source
+    digest: str = ""
 
 
 Fetch = Callable[[list[int]], Iterable[Cloud]]
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """A `Fetch` that follows its request, so that its clouds can be read in another frame."""
+
+    request: Request
+
+    def __call__(self, rows: list[int]) -> Iterator[Cloud]:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,18 +61,37 @@ class Entry:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Source:
-    """Clouds that are read on demand. `classes`, `up` and `notes` are as in `Dataset`."""
+    """Clouds that are read on demand. `classes`, `up`, `notes`, `frame` and `task` are as in `Dataset`.
+
+    Attributes:
+        frame_is: "fixed" by the user or the release; "presumed" until a model does better in the other frame;
+            or "open", where nothing speaks for either.
+        file_up: the up axis in the files' own coordinates.
+        request: the settings that it was opened with.
+        pool: the entries that a `limit` drew these from.
+        classes_assumed: whether the class names are a convention's, and not stored with the data.
+        has_splits: False where the same clouds stand in for every split.
+    """
 
     entries: Sequence[Entry]
     classes: tuple[str, ...] | None = None
     up: str = "y"
     notes: tuple[str, ...] = ()
+    frame: str = "file"
+    task: Task | None = None
+    frame_is: Literal["fixed", "presumed", "open"] = "fixed"
+    file_up: str = "y"
+    request: Request = field(default_factory=Request)
+    pool: Sequence[Entry] = ()
+    classes_assumed: bool = False
+    has_splits: bool = True
 
     def __len__(self) -> int:
         return len(self.entries)
 
     def __repr__(self) -> str:
-        return f"Source(clouds={len(self)}, classes={self.classes and len(self.classes)}, up={self.up!r})"
+        classes = self.classes and len(self.classes)
+        return f"Source(clouds={len(self)}, {classes=}, up={self.up!r}, frame={self.frame!r})"
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -83,45 +107,59 @@ class Source:
         """The same clouds with more to tell the user."""
         return replace(self, notes=(*self.notes, *notes))
 
+    def take(self, indices: Indices) -> "Source":
+        """The clouds at `indices`, in that order, still unread."""
+        return replace(self, entries=[self.entries[row] for row in rows_of(indices, len(self))], pool=())
+
+    def reframed(self, frame: str, points: int | None = None, up: str | None = None) -> "Source":
+        """The same clouds as `open_data` would list them with these settings."""
+
+        def changed(request: Request) -> Request:
+            return replace(request, frame=frame, points=points or request.points, up=up or request.up)
+
+        @cache
+        def following(fetch: Fetch) -> Fetch:
+            return replace(fetch, request=changed(fetch.request)) if isinstance(fetch, Reader) else fetch
+
+        entries = [replace(entry, fetch=following(entry.fetch)) for entry in self.entries]
+        up = "y" if frame == "unit" else up or self.file_up
+        return replace(self, entries=entries, up=up, frame=frame, frame_is="fixed", pool=())
+
     def read(self, indices: Indices = slice(None)) -> Dataset:
         """The clouds at `indices`, in that order."""
-        entries = [self.entries[row] for row in rows_of(indices, len(self))]
+        entries = self.take(indices).entries
         clouds = _fetched(entries)
-        lengths = [len(cloud.points) for cloud in clouds]
-        widths = {cloud.points.shape[1] for cloud in clouds}
-        shape = (len(clouds), max(lengths, default=0), max(widths, default=3))
-        points = np.zeros(shape, np.float32)
-        segmented = any(cloud.labels is not None for cloud in clouds)
-        if segmented and any(cloud.labels is None for cloud in clouds):
-            raise PointnudgeError("some of the clouds have a label per point and some do not")
-        per_point = np.zeros(shape[:2] if segmented else 0, np.int64)
-        for row, cloud in enumerate(clouds):
-            points[row, : lengths[row], : cloud.points.shape[1]] = cloud.points
-            if cloud.labels is not None:
-                per_point[row, : lengths[row]] = cloud.labels
+        points, channels = _stacked(clouds)
         notes = list(self.notes)
-        if len(widths) > 1:
+        if len({(cloud.points.shape[1], cloud.channels) for cloud in clouds}) > 1 and points.shape[2] > 3:
             notes.append("The clouds differ in their channels after xyz; missing ones are zeros.")
         notes += [note for note, _ in Counter(note for each in clouds for note in each.notes).most_common()]
         if len(notes) > MOST_NOTES:
             notes[MOST_NOTES:] = [f"{len(notes) - MOST_NOTES:,} more notes are left out."]
+        per_point = _point_labels(clouds, points.shape[1])
         return Dataset(
             points=torch.from_numpy(points),
-            labels=torch.from_numpy(per_point) if segmented else _numbers([each.label for each in entries]),
+            labels=_numbers([each.label for each in entries]) if per_point is None else per_point,
             classes=self.classes,
-            lengths=unequal(torch.tensor(lengths, dtype=torch.int64)),
+            lengths=unequal(torch.tensor([len(cloud.points) for cloud in clouds], dtype=torch.int64)),
             names=tuple(entry.name for entry in entries),
             targets=_numbers([entry.target for entry in entries]),
             frames=np.array([cloud.frame for cloud in clouds], dtype=np.float64).reshape(-1, 4, 4),
-            up=self.up,
+            up=next((cloud.up for cloud in clouds if cloud.up), self.up),
             notes=tuple(notes),
+            channels=channels,
+            task=self.task,
+            frame=self.frame,
+            digests=tuple(cloud.digest for cloud in clouds),
         )
 
 
 def joined(sources: Sequence[Source], folder: Path) -> Source:
     """The clouds of the files of `folder`, one after another."""
-    if len({(source.classes, source.up, source.labels is None) for source in sources}) > 1:
-        raise PointnudgeError(f"{folder}: its files differ in classes, labels or up axis; name one of them")
+    if len({(source.classes, source.task, source.labels is None) for source in sources}) > 1:
+        raise PointnudgeError(f"{folder}: its files differ in their classes or labels; name one of them")
+    if len({source.up for source in sources}) > 1:
+        raise PointnudgeError(f"{folder}: its files differ in their up axis; name one of them, or set --up")
     entries = [entry for source in sources for entry in source.entries]
     notes = dict.fromkeys(note for source in sources for note in source.notes)
     return replace(sources[0], entries=entries, notes=tuple(notes))
@@ -131,7 +169,7 @@ def _numbers(values: list[int | None]) -> torch.Tensor | None:
     return None if not values or None in values else torch.tensor(values, dtype=torch.int64)
 
 
-def _fetched(entries: list[Entry]) -> list[Cloud]:
+def _fetched(entries: Sequence[Entry]) -> list[Cloud]:
     """The entries' clouds, with one visit to each file."""
     wanted: dict[Fetch, set[int]] = defaultdict(set)
     for entry in entries:
@@ -144,3 +182,28 @@ def _fetched(entries: list[Entry]) -> list[Cloud]:
                 clouds[fetch, row] = cloud
                 advance(1)
     return [clouds[entry.fetch, entry.row] for entry in entries]
+
+
+def _stacked(clouds: list[Cloud]) -> tuple[np.ndarray, Channels]:
+    """The clouds padded into one array in which channels of the same name share a column; and those names."""
+
+    @cache
+    def keys(names: Channels, width: int) -> list[tuple[str, int]]:
+        names = names or XYZ + (UNNAMED,) * (width - 3)
+        return [(name, names[:at].count(name)) for at, name in enumerate(names)]
+
+    own = [keys(cloud.channels, cloud.points.shape[1]) for cloud in clouds]
+    shared = list(dict.fromkeys(key for each in sorted(own, key=len, reverse=True) or [keys((), 3)] for key in each))
+    points = np.zeros((len(clouds), max((len(each.points) for each in clouds), default=0), len(shared)), np.float32)
+    for padded, cloud, columns in zip(points, clouds, own, strict=True):
+        padded[: len(cloud.points), slice(None) if columns == shared else [*map(shared.index, columns)]] = cloud.points
+    return points, tuple(name for name, _ in shared) if any(cloud.channels for cloud in clouds) else ()
+
+
+def _point_labels(clouds: list[Cloud], size: int) -> torch.Tensor | None:
+    labels = [cloud.labels for cloud in clouds if cloud.labels is not None]
+    if not labels:
+        return None
+    if len(labels) < len(clouds):
+        raise PointnudgeError("some of the clouds have a label per point and some do not")
+    return torch.from_numpy(np.stack([np.pad(each.astype(np.int64), (0, size - len(each))) for each in labels]))

@@ -14,6 +14,7 @@ from pointnudge.budget import Budget
 from pointnudge.clouds import Clouds, valid_mask
 from pointnudge.data import open_data
 from pointnudge.errors import PointnudgeError
+from pointnudge.evaluation.frames import framed_for_all
 from pointnudge.evaluation.rows import Setup
 from pointnudge.experiments.columns import setting_columns
 from pointnudge.experiments.plan import SWEPT, Grid, Model, Plan
@@ -128,7 +129,7 @@ class Expansion:
             names = dict.fromkeys(name for row in rows.values() for name in (row.setup["source"], row.judging.model))
             models = {name: self._model(name, settings["classes"]) for name in names}
             name = subset or (Path(path).name if path else "generated shapes")
-            studies.append(Study(name, data, models, list(rows.values()), self.plan.seed))
+            studies.append(Study(name, framed_for_all(models, data), models, list(rows.values()), self.plan.seed))
             _check(studies[-1])
         return studies
 

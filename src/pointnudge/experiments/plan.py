@@ -22,6 +22,8 @@ class Data(Settings):
     path: str | None = None
     split: str | None = None
     limit: int | None = Field(None, gt=0)
+    balanced: bool = False
+    frame: str | None = None
     points: int | None = Field(None, gt=0)
     up: str | None = None
     classes: str | list[str] | None = None
@@ -128,7 +130,9 @@ def read_plan(path: str | Path) -> Plan:
     path = Path(path)
     try:
         return Plan(**tomllib.loads(path.read_text(encoding="utf-8-sig")))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError, PointnudgeError) as error:
+    except UnicodeDecodeError as error:
+        raise PointnudgeError(f"{path}: is not UTF-8, which TOML requires: save it as UTF-8") from error
+    except (tomllib.TOMLDecodeError, PointnudgeError) as error:
         raise PointnudgeError(f"{path}: {error}") from error
 
 

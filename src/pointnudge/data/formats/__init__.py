@@ -1,7 +1,8 @@
-"""Readers of files that hold one shape, by extension."""
+"""Readers of files that hold one cloud or mesh, by extension."""
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from pointnudge.data import limits
 from pointnudge.data.formats.containers import CONTAINERS
@@ -10,28 +11,39 @@ from pointnudge.data.formats.ply import read_ply
 from pointnudge.data.formats.scans import read_kitti, read_las, read_pcd
 from pointnudge.data.formats.text import read_text
 from pointnudge.data.prepare import Shape
+from pointnudge.data.request import Request
 from pointnudge.errors import PointnudgeError
 
-READERS: dict[str, Callable[[Path], Shape]] = {
-    ".ply": read_ply,
-    ".off": read_off,
-    ".obj": read_obj,
-    ".stl": read_stl,
-    ".pcd": read_pcd,
-    ".las": read_las,
-    ".laz": read_las,
-    ".bin": read_kitti,
-    **dict.fromkeys((".xyz", ".txt", ".csv", ".tsv", ".pts", ".asc", ".xyzn", ".xyzrgb"), read_text),
+
+class Format(NamedTuple):
+    read: Callable[[Path], Shape]
+    up: str = "z"
+    frame: str = "unit"  # "file" for the formats of LiDAR sweeps and surveys, which are scenes
+
+
+FORMATS = {
+    ".ply": Format(read_ply),
+    ".off": Format(read_off),
+    ".obj": Format(read_obj, up="y"),
+    ".stl": Format(read_stl),
+    ".pcd": Format(read_pcd),
+    **dict.fromkeys((".las", ".laz"), Format(read_las, frame="file")),
+    ".bin": Format(read_kitti, frame="file"),
+    **dict.fromkeys((".xyz", ".txt", ".csv", ".tsv", ".pts", ".asc", ".xyzn", ".xyzrgb"), Format(read_text)),
 }
-SUFFIXES = (*READERS, *CONTAINERS)
+SUFFIXES = (*FORMATS, *CONTAINERS)
 
 
-def read_shape(path: Path) -> Shape:
-    """What one file holds, in its own coordinates."""
-    if path.suffix.lower() not in READERS:
+def format_of(path: Path) -> Format:
+    if path.suffix.lower() not in FORMATS:
         raise PointnudgeError(f"is not of a type that holds one shape; known types are {' '.join(SUFFIXES)}")
-    size = path.stat().st_size
+    return FORMATS[path.suffix.lower()]
+
+
+def read_shape(path: Path, request: Request | None = None) -> Shape:
+    """What one file holds, in its own coordinates."""
+    read, size = format_of(path).read, path.stat().st_size
     if not size:
         raise PointnudgeError("is empty")
     limits.check_bytes(size, "the file")
-    return READERS[path.suffix.lower()](path)
+    return read(path)

@@ -48,4 +48,4 @@ def stacked(columns: dict[str, np.ndarray]) -> Shape:
         colours = points[:, first : first + 3]
         brightest = colours.max(initial=0, where=np.isfinite(colours))
         colours /= 65535 if brightest > 255 else 255 if brightest > 1 else 1
-    return Shape(points, normals="nx" in columns)
+    return Shape(points, channels=tuple(columns))

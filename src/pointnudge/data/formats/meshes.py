@@ -71,7 +71,7 @@ def read_obj(path: Path) -> Shape:
         limits.check_count(max(len(points), len(faces)) // 3, "vertices or faces")
     if faces and highest[0] >= len(points) // 3:
         raise refusal(highest[1], f"a corner is not among the {len(points) // 3:,} vertices")
-    return Shape(np.array(points).reshape(-1, 3), np.array(faces).reshape(-1, 3), up="y")
+    return Shape(np.array(points).reshape(-1, 3), np.array(faces).reshape(-1, 3))
 
 
 def read_stl(path: Path) -> Shape:

@@ -29,7 +29,7 @@ def read_kitti(path: Path) -> Shape:
     # The file has no header. In rows of another width or type, coordinates land in the fourth column.
     if rest or ((points[:, 3] < 0) | (points[:, 3] > 65535)).any():
         raise PointnudgeError("is not a KITTI scan: rows of four float32 for x, y, z and reflectance")
-    return Shape(points)
+    return Shape(points, channels=(*XYZ, "intensity"))
 
 
 def read_pcd(path: Path) -> Shape:

@@ -7,7 +7,9 @@ from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
+import torch
 
+from pointnudge.channels import are_normals
 from pointnudge.data import limits
 from pointnudge.data.formats.columns import UNITS, XYZ, canonical, channels
 from pointnudge.data.formats.lines import (
@@ -21,7 +23,7 @@ from pointnudge.data.formats.lines import (
     split,
     uncommented,
 )
-from pointnudge.data.prepare import Shape, has_normals
+from pointnudge.data.prepare import Shape
 from pointnudge.errors import PointnudgeError
 
 _HEAD_LINES = 200
@@ -45,7 +47,7 @@ def read_text(path: Path) -> Shape:
     if path.suffix.lower() == ".pts" and counts:
         rows = _counted(rows, counts[-1])
     sample = list(islice(rows, _SAMPLE_ROWS))
-    table, header, normals = _layout(head, sample)
+    table, header, names = _layout(head, sample)
     points = table.read(chain(sample, rows))
     if header is None and _is_counter(points):
         raise refusal(sample[0], "the first column looks like row numbers; add a header that names x, y and z")
@@ -54,8 +56,10 @@ def read_text(path: Path) -> Shape:
     if table.mark == ",":
         notes.append("Read commas as decimal marks.")
     # Text has no up axis of its own. Scanners write z up; ModelNet is y up, with normals, at unit size.
-    modelnet = points.shape[1] == 6 and np.abs(points[:, :3]).max() < 1.001 and has_normals(points)
-    return Shape(points, notes=tuple(notes), up="y" if modelnet else "z", normals=normals)
+    modelnet = (
+        points.shape[1] == 6 and np.abs(points[:, :3]).max() < 1.001 and are_normals(torch.from_numpy(points[:, 3:6]))
+    )
+    return Shape(points, notes=tuple(notes), up="y" if modelnet else None, channels=names)
 
 
 def _separator(text: str) -> str | None:
@@ -98,7 +102,7 @@ def _counted(rows: Iterator[Line], declared: int) -> Iterator[Line]:
         raise PointnudgeError(f"declares {declared:,} points but holds {found:,}")
 
 
-def _layout(head: list[Line], sample: list[Line]) -> tuple[RowParser, Line | None, bool | None]:
+def _layout(head: list[Line], sample: list[Line]) -> tuple[RowParser, Line | None, tuple[str, ...]]:
     """How the rows are laid out, the line that names their columns, and whether that names normals.
 
     A header made of numbers is taken out of `sample`.
@@ -119,7 +123,7 @@ def _layout(head: list[Line], sample: list[Line]) -> tuple[RowParser, Line | Non
             raise refusal(sample[0], "commas seem to be both separators and decimal marks; separate with ';'")
     fields = [field for row in rows for index, field in enumerate(row) if index in columns]
     table = RowParser(len(first), columns, separator, _decimal_mark(fields, sample[0]))
-    return table, header, "nx" in channels(names) if names else None
+    return table, header, tuple(channels(names)) if names else ()
 
 
 def _named_columns(header: Line, names: list[str], line: Line, fields: list[str]) -> list[int]:

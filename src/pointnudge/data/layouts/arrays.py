@@ -10,9 +10,9 @@ import numpy as np
 from pointnudge.data import limits, prepare
 from pointnudge.data.classes import MODELNET40, check_labels, listed
 from pointnudge.data.errors import reading
-from pointnudge.data.formats.containers import HDF5, Stored, contents
+from pointnudge.data.formats.containers import Stored, contents
 from pointnudge.data.layouts.listing import SPLITS, choose_splits, read_list, split_named
-from pointnudge.data.source import Cloud, Entry, Request, Source, joined
+from pointnudge.data.source import Cloud, Entry, Reader, Request, Source, joined
 from pointnudge.errors import PointnudgeError
 
 POINT_KEYS = ("data", "points", "pc", "xyz", "pos", "clouds")
@@ -21,11 +21,10 @@ Arrays = dict[str, Stored]
 
 
 @dataclass(frozen=True, eq=False)
-class ArrayReader:
+class ArrayReader(Reader):
     """Reads the clouds of one array. Sizes and frames are per cloud, and `labels` per point."""
 
     array: Stored
-    request: Request
     leading: bool = False
     labels: Stored | None = None
     classes: tuple[str, ...] | None = None
@@ -33,6 +32,7 @@ class ArrayReader:
     frames: np.ndarray | None = None
     turn: str | None = None
     normals: Stored | None = None
+    up: str = "y"
 
     def __call__(self, rows: list[int]) -> Iterator[Cloud]:
         clouds = self._rows(self.array, rows)
@@ -52,38 +52,25 @@ class ArrayReader:
         notes: tuple[str, ...] = ()
         if channels_first(points.shape):
             points, notes = points.T, ("The array has channels before points, and was transposed.",)
-        points = points if self.lengths is None else points[: self.lengths[row]]
-        count = request.points or (prepare.DEFAULT_POINTS if self.leading else len(points))
-        kept, dropped = prepare.finite_rows(points, name)
-        kept, drawn = prepare.thinned(kept, count, request.seed, self.leading)
-        points, zeroed = prepare.filled(points[kept])
-        notes += dropped + drawn + zeroed
-        frame = np.eye(4)
-        if _too_fine(points[:, :3]):
-            points, frame = prepare.normalised(points, self.turn or "y")
-            notes += ("Coordinates too large for float32 were centred and scaled into the unit sphere.",)
-        elif self.turn:
-            points, frame = prepare.turned(points, self.turn)
+        size = len(points) if self.lengths is None else self.lengths[row]
         if labels is not None:
-            labels = check_labels(labels.ravel()[kept], self.classes)
-        elif not 0.2 < np.abs(points[:, :3]).max() < 3:
-            notes += ("Arrays are used as stored, and these clouds are far from filling the unit sphere.",)
-        frame = frame if self.frames is None else self.frames[row] @ frame
-        return Cloud(points.astype(np.float32, copy=False), labels, frame, notes)
+            labels = check_labels(labels.ravel()[:size], self.classes, per_point=True)
+        count = request.points or (prepare.DEFAULT_POINTS if self.leading else None)
+        shape = prepare.Shape(points[:size], notes=notes, labels=labels)
+        shape = prepare.sampled(shape, name, count, request.seed, self.leading)
+        far = request.frame is None and labels is None and prepare.far_origin(shape.points) is not None
+        if far or (request.frame == "unit" and not self.leading):
+            cloud = prepare.in_unit_frame(shape, self.turn or self.up)
+        elif self.turn and request.frame != "file":
+            cloud = prepare.upright(shape, self.turn)
+        else:
+            cloud = prepare.in_file_frame(shape, self.turn or self.up)
+        return cloud if self.frames is None else replace(cloud, frame=self.frames[row] @ cloud.frame)
 
 
 def channels_first(shape: tuple[int, ...]) -> bool:
     """Whether clouds of this shape can only be (channels, points)."""
     return 3 <= shape[-2] <= 16 and shape[-1] > limits.MAX_CHANNELS
-
-
-def _too_fine(xyz: np.ndarray) -> bool:
-    """Whether rounding to float32 would blur the cloud, as it does map coordinates."""
-    if np.can_cast(xyz.dtype, np.float32):
-        return False
-    if np.abs(xyz).max() > np.finfo(np.float32).max:
-        raise PointnudgeError("its coordinates are too large to compute with")
-    return 0 < 1e-4 * np.ptp(xyz, axis=0).max() < np.abs(xyz).max() * np.finfo(np.float32).epsneg
 
 
 def open_arrays(paths: Sequence[Path], request: Request, classes: tuple[str, ...] | None = None) -> Source:
@@ -103,7 +90,9 @@ def open_arrays(paths: Sequence[Path], request: Request, classes: tuple[str, ...
                 sources.append(_source(arrays, key, request, classes))
     source = joined(sources, paths[0].parent).noting(*notes)
     if source.classes is None and source.labels is not None and source.labels.max() == len(MODELNET40) - 1:
-        return replace(source, classes=MODELNET40).noting("Took the 40 unnamed classes for ModelNet40's.")
+        return replace(source, classes=MODELNET40, classes_assumed=True).noting(
+            "Took the 40 unnamed classes for ModelNet40's."
+        )
     return source
 
 
@@ -180,10 +169,11 @@ def _source(arrays: Arrays, key: str, request: Request, classes: tuple[str, ...]
         raise PointnudgeError(f"'up' is {stated!r}; expected 'x', 'y' or 'z'")
     turn = None if per_point else request.up
     up = (request.up or stated or "z") if per_point else "y" if turn else stated or "y"
-    release = "train_pc" in arrays or (path.suffix.lower() in HDF5 and key == "data" and own is not None)
+    release = size == 2048 and own is not None and ("train_pc" in arrays or path.name.startswith("ply_data_"))
+    fixed = release or per_point is not None or "ori_pc" in arrays
     frames, normals = per_cloud(find("frames"), 4, 4), find("normal", "normals")
     normals = normals if normals and normals.shape == array.shape == (*array.shape[:-1], 3) else None
-    reader = ArrayReader(array, request, release, per_point, classes, lengths, frames, turn, normals)
+    reader = ArrayReader(request, array, release, per_point, classes, lengths, frames, turn, normals, up)
 
     names = per_cloud(find("names"))
     stem = f"{path.stem}/{prefix.rstrip('_')}" if "train_pc" in arrays else path.stem
@@ -194,7 +184,8 @@ def _source(arrays: Arrays, key: str, request: Request, classes: tuple[str, ...]
     )
     entries = [Entry(name, reader, row, label, target) for row, (name, label, target) in enumerate(columns)]
     notes = () if stated or request.up else (f"Took {up} as the up axis of the stored clouds; --up overrides that.",)
-    return Source(entries, classes, up, notes)
+    frame = "unit" if release else request.frame or "file"
+    return Source(entries, classes, up, notes, frame, frame_is="fixed" if fixed else "presumed", file_up=up)
 
 
 def _squeezed(shape: tuple[int, ...]) -> list[int]:

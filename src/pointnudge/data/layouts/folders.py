@@ -6,28 +6,38 @@ from pathlib import Path
 
 from pointnudge.data.classes import listed
 from pointnudge.data.errors import reading
-from pointnudge.data.formats import SUFFIXES, read_shape
+from pointnudge.data.formats import SUFFIXES, format_of, read_shape
 from pointnudge.data.formats.containers import CONTAINERS
 from pointnudge.data.layouts.arrays import open_arrays
 from pointnudge.data.layouts.listing import SPLITS, children, choose_splits, read_list, split_named
-from pointnudge.data.prepare import prepare
-from pointnudge.data.source import Cloud, Entry, Request, Source, joined
+from pointnudge.data.mesh import sampled_surface
+from pointnudge.data.prepare import DEFAULT_POINTS, in_file_frame, in_unit_frame, sampled
+from pointnudge.data.source import Cloud, Entry, Reader, Request, Source, joined
 from pointnudge.errors import PointnudgeError
 
 _PAPERWORK = ("readme", "license", "licence", "filelist", "shape_names", "classes")
 
 
 @dataclass(frozen=True, eq=False)
-class ShapeFile:
+class ShapeFile(Reader):
     """Reads one single-shape file. `leading` marks one whose first rows are a well-spread sample."""
 
     path: Path
-    request: Request
     leading: bool = False
 
     def __call__(self, rows: list[int]) -> Iterator[Cloud]:
-        with reading(self.path):
-            cloud = prepare(read_shape(self.path), self.path, self.request, self.leading)
+        path, request = self.path, self.request
+        with reading(path):
+            shape, is_unit = read_shape(path, request), request.frame == "unit"
+            if shape.is_mesh:
+                shape = sampled_surface(shape, request.points or DEFAULT_POINTS, request.seed)
+            else:
+                count = request.points or (DEFAULT_POINTS if is_unit or self.leading else None)
+                shape = sampled(shape, path.name, count, request.seed, self.leading)
+            up = request.up or shape.up or format_of(path).up
+            if request.up is None:
+                shape = shape.noting(f"Took {up} as the up axis of {path.suffix.lower()} files; --up overrides that.")
+            cloud = (in_unit_frame if is_unit else in_file_frame)(shape, up)
         yield cloud
 
 
@@ -35,8 +45,12 @@ def open_file(path: Path, request: Request) -> Source:
     """One file of any type."""
     if path.suffix.lower() in CONTAINERS:
         return open_arrays([path], request)
-    _, notes = choose_splits([None], request.split)
-    return Source([Entry(path.name, ShapeFile(path, request))], notes=notes)
+    with reading(path):
+        kind = format_of(path)
+    frame, up = request.frame or kind.frame, request.up or kind.up
+    entries = [Entry(path.name, ShapeFile(replace(request, frame=frame), path))]
+    notes = choose_splits([None], request.split)[1]
+    return Source(entries, None, "y" if frame == "unit" else up, notes, frame, frame_is="open", file_up=up)
 
 
 def open_resampled(folder: Path, release: str, request: Request) -> Source:
@@ -44,16 +58,16 @@ def open_resampled(folder: Path, release: str, request: Request) -> Source:
     classes = read_list(folder / f"{release}_shape_names.txt")
     lists = {split: path for split in SPLITS if (path := folder / f"{release}_{split}.txt").is_file()}
     splits, notes = choose_splits(lists, request.split)
-    request = replace(request, up=request.up or "y")
+    request = replace(request, up=request.up or "y", frame=request.frame or "unit")
     entries = []
     for listing in (path for split, path in lists.items() if split in splits):
         for name in read_list(listing):
             kind = name.rpartition("_")[0]
             if kind not in classes:
                 raise PointnudgeError(f"{listing}: {name!r} is of no class in {release}_shape_names.txt")
-            fetch = ShapeFile(folder / kind / f"{name}.txt", request, leading=True)
+            fetch = ShapeFile(request, folder / kind / f"{name}.txt", leading=True)
             entries.append(Entry(name, fetch, label=classes.index(kind)))
-    return Source(entries, classes, notes=notes)
+    return Source(entries, classes, notes=notes, frame=request.frame or "unit")
 
 
 def open_tree(folder: Path, request: Request) -> Source:
@@ -74,6 +88,9 @@ def open_tree(folder: Path, request: Request) -> Source:
     splits, notes = choose_splits({split for split, _ in places.values()}, request.split)
     if skipped := [path.name for path in files if path not in places]:
         notes += (f"Skipped files of other types or outside the class folders: {listed(skipped, 3)}.",)
+    shapes = [format_of(path) for path in places if path.suffix.lower() not in CONTAINERS]
+    if len({each.frame for each in shapes}) > 1:
+        request = replace(request, frame=request.frame or "unit")
     sources = []
     for path, (split, folders) in places.items():
         if split in splits:

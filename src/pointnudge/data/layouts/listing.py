@@ -5,9 +5,8 @@ from collections.abc import Collection
 from pathlib import Path, PureWindowsPath
 
 from pointnudge.data.errors import reading
+from pointnudge.data.request import SPLITS as SPLITS
 from pointnudge.errors import PointnudgeError
-
-SPLITS = ("train", "val", "test")
 
 
 def children(folder: Path) -> list[Path]:

@@ -15,6 +15,7 @@ from pointnudge.data.formats import read_shape
 from pointnudge.data.formats.containers import contents
 from pointnudge.data.layouts.listing import children
 from pointnudge.data.layouts.s3dis import choose_rooms
+from pointnudge.data.prepare import digest_of
 from pointnudge.data.source import Cloud, Entry, Request, Source
 from pointnudge.errors import PointnudgeError
 
@@ -58,6 +59,7 @@ class Blocks:
         room, members = _cut(self)
         corner, count = room[:, :3].min(axis=0), self.request.points or BLOCK_POINTS
         extent = np.maximum(room[:, :3].max(axis=0) - corner, 1e-9)
+        digest = digest_of(room)
         for row in rows:
             rng = np.random.default_rng([self.request.seed, row])
             repeats = rng.choice(members[row], max(0, count - len(members[row])))
@@ -66,7 +68,7 @@ class Blocks:
             centre = np.append(np.floor(xyz[0, :2]) + 0.5, 0)
             frame[:3, 3] = corner + centre
             points = np.column_stack([xyz - centre, block[:, 3:6] / 255, xyz / extent])
-            yield Cloud(points.astype(np.float32), block[:, 6].astype(np.int64), frame)
+            yield Cloud(points.astype(np.float32), block[:, 6].astype(np.int64), frame, digest=digest)
 
 
 @lru_cache(maxsize=1)

@@ -65,4 +65,4 @@ def open_generated(request: Request, count: int | None, classes: Sequence[str] |
         maker, row = makers[index % len(makers)], index // len(makers)
         entries.append(Entry(f"{MODELNET40[maker.label]}_{maker.split}_{row:04}", maker, row, maker.label))
     note = f"These are generated shapes of {min(count, len(kinds))} ModelNet classes, not a real data set."
-    return Source(entries, MODELNET40, notes=(note,))
+    return Source(entries, MODELNET40, notes=(note,), frame="unit")
