@@ -23,7 +23,7 @@ def release(tmp_path_factory):
     (folder / "shape_names.txt").write_text("\ufeff" + "\r\n".join(MODELNET40), encoding="utf-8")
     for split, repeats in (("train", 1), ("test", 3)):
         labels = np.arange(40).repeat(repeats)
-        points = clouds(len(labels), 1100, 3)
+        points = clouds(len(labels), 2048, 3)
         points[:, 0, 0] = labels / 64
         with h5py.File(folder / f"ply_data_{split}0.h5", "w") as file:
             file["data"], file["label"] = points, labels[:, None].astype("u1")
@@ -38,11 +38,11 @@ def test_the_h5_release_gives_its_first_points(release, split, count):
     assert data.classes == MODELNET40
     assert torch.equal(data.points[:, 0, 0] * 64, data.labels.float())
     assert torch.equal(
-        data.points[-1, 1:], torch.from_numpy(clouds(40 if split == "train" else 120, 1100, 3)[-1, 1:1024])
+        data.points[-1, 1:], torch.from_numpy(clouds(40 if split == "train" else 120, 2048, 3)[-1, 1:1024])
     )
 
 
-def test_a_limit_is_balanced_seeded_and_nested(release):
+def test_a_limit_is_stratified_seeded_and_nested(release):
     source = open_data(release, limit=50)
     assert set(source.labels.bincount().tolist()) == {1, 2}
     assert set(open_data(release, limit=20).names) < set(source.names)

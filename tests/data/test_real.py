@@ -21,7 +21,7 @@ ROWS = {
 
 @pytest.mark.parametrize("name", ROWS)
 def test_real_files_load_and_return_to_their_place(name, shared, restored):
-    own, data = read_shape(shared / "files" / name).points[:, :3], load_data(shared / "files" / name)
+    own, data = read_shape(shared / "files" / name).points[:, :3], load_data(shared / "files" / name, frame="unit")
     assert (len(own), data.points.shape[1]) == (ROWS[name], 1024)
     assert data.points[0, :, :3].norm(dim=1).max() == pytest.approx(1)
     back = restored(data)

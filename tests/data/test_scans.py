@@ -44,14 +44,17 @@ PRECISE = ["ascii.ply", "little.ply", "big.ply", *PCD, "a.las", "a.laz"]
 @pytest.mark.parametrize("name", [*PRECISE, "a.bin"])
 def test_every_format_gives_the_same_cloud(name, cloud, tmp_path):
     clean = load_data(write(tmp_path / "a.xyz", cloud), points=30)
-    data = load_data(write(tmp_path / name, cloud, "f4"), points=30)
+    data = load_data(write(tmp_path / name, cloud, "f4"), points=30, frame="unit")
     assert torch.equal(data.points[..., :3], clean.points)
 
 
 @pytest.mark.parametrize("name", [*PRECISE, "a.xyz", "a.npy"])
-def test_map_coordinates_survive_the_round_trip(name, cloud, tmp_path):
-    data = load_data(write(tmp_path / name, cloud + MAP))
-    assert data.points[0, :, :3].norm(dim=1).max() == pytest.approx(1)
+@pytest.mark.parametrize("frame", ["unit", "file"])
+def test_map_coordinates_survive_the_round_trip(name, frame, cloud, tmp_path):
+    data = load_data(write(tmp_path / name, cloud + MAP), frame=frame)
+    xyz = data.points[0, :, :3]
+    radius = 1 if frame == "unit" else np.linalg.norm(cloud - cloud.mean(0), axis=1).max()
+    assert (xyz - xyz.mean(0)).norm(dim=1).max() == pytest.approx(radius)
     write_ply(tmp_path / "out.ply", data.points[0], frame=data.frames[0])
     vertex = PlyData.read(tmp_path / "out.ply")["vertex"]
     assert np.abs(np.column_stack([vertex[axis] for axis in "xyz"]) - MAP - cloud).max() < 1e-6

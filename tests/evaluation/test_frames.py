@@ -44,7 +44,7 @@ def declaring(frame):
 
 
 @pytest.mark.parametrize(
-    ("axis", "threshold", "settings"), [(2, 6, "--frame file:"), (1, 1.2, "--frame unit:"), (2, 1.2, "unit --up y:")]
+    ("axis", "threshold", "settings"), [(2, 6, "--frame file:"), (1, 1.2, "--frame unit:"), (2, 0.8, "unit --up y:")]
 )
 def test_clean_accuracy_settles_the_frame(scans, axis, threshold, settings):
     victim = tall_along(axis, threshold)

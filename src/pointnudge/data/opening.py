@@ -106,6 +106,6 @@ def _release(folder: Path, request: Request) -> Source | None:
     if lists:
         splits, notes = choose_splits(lists, request.split)
         files = [file for split in lists if split in splits for file in listed_files(lists[split])]
-        return arrays.open_arrays(files, replace(request, split="all")).noting(*notes)
+        return replace(arrays.open_arrays(files, replace(request, split="all")).noting(*notes), has_splits=True)
     found = rooms.find_rooms(folder)
     return rooms.open_rooms(found, request) if found else None

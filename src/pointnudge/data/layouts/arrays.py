@@ -88,11 +88,10 @@ def open_arrays(paths: Sequence[Path], request: Request, classes: tuple[str, ...
         if split in splits:
             with reading(arrays[key].path):
                 sources.append(_source(arrays, key, request, classes))
-    source = joined(sources, paths[0].parent).noting(*notes)
+    source = replace(joined(sources, paths[0].parent).noting(*notes), has_splits=any(each[0] for each in parts))
     if source.classes is None and source.labels is not None and source.labels.max() == len(MODELNET40) - 1:
-        return replace(source, classes=MODELNET40, classes_assumed=True).noting(
-            "Took the 40 unnamed classes for ModelNet40's."
-        )
+        source = replace(source, classes=MODELNET40, classes_assumed=True)
+        return source.noting("Took the 40 unnamed classes for ModelNet40's.")
     return source
 
 

@@ -50,7 +50,9 @@ def open_file(path: Path, request: Request) -> Source:
     frame, up = request.frame or kind.frame, request.up or kind.up
     entries = [Entry(path.name, ShapeFile(replace(request, frame=frame), path))]
     notes = choose_splits([None], request.split)[1]
-    return Source(entries, None, "y" if frame == "unit" else up, notes, frame, frame_is="open", file_up=up)
+    return Source(
+        entries, None, "y" if frame == "unit" else up, notes, frame, frame_is="open", file_up=up, has_splits=False
+    )
 
 
 def open_resampled(folder: Path, release: str, request: Request) -> Source:
@@ -102,7 +104,7 @@ def open_tree(folder: Path, request: Request) -> Source:
             if classes:
                 entries = [replace(each, label=classes.index(folders[depth]), target=None) for each in entries]
             sources.append(replace(source, entries=entries, classes=classes or source.classes))
-    return joined(sources, folder).noting(*notes)
+    return replace(joined(sources, folder).noting(*notes), has_splits=any(split for split, _ in places.values()))
 
 
 def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
