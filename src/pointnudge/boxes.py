@@ -62,7 +62,9 @@ def _area_within(polygons: Tensor, half: Tensor) -> Tensor:
     """
     edges = polygons.roll(-1, 1) - polygons
     slopes = torch.where(edges.abs() < 1e-6, 1e-6, edges)
-    crossings = torch.cat([(-half - polygons) / slopes, (half - polygons) / slopes, torch.zeros_like(edges[..., :1])], 2)
+    crossings = torch.cat(
+        [(-half - polygons) / slopes, (half - polygons) / slopes, torch.zeros_like(edges[..., :1])], 2
+    )
     bends = polygons[:, :, None] + crossings.clamp(0, 1).sort(2).values[..., None] * edges[:, :, None]
     x, y = bends.flatten(1, 2).clamp(-half, half).unbind(2)
     return ((x * y.roll(-1, 1) - y * x.roll(-1, 1)).sum(1) / 2).clamp(min=0)

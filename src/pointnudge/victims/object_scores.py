@@ -64,7 +64,9 @@ class ObjectScores(Network):
         super().__init__(channels=None)
         self.detector, self.matching, self.classes, self.searching = detector, matching, classes, False
         self.anchor: Tensor
-        self.register_buffer("anchor", torch.zeros((), device=device), persistent=False)  # gives a plain function a device
+        self.register_buffer(
+            "anchor", torch.zeros((), device=device), persistent=False
+        )  # gives a plain function a device
 
     def forward(self, examples: Tensor) -> Tensor:
         return torch.stack([self._logits(example.float()) for example in examples])
