@@ -1,6 +1,7 @@
 """The outcome of an attack, and its file."""
 
-from dataclasses import dataclass, fields, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,17 @@ from torch import Tensor
 
 from pointnudge.archives import read_arrays, write_arrays
 from pointnudge.budget import origins
+from pointnudge.channels import named
 from pointnudge.clouds import Clouds, padded, unequal, valid_mask
 from pointnudge.data import Dataset, write_ply
-from pointnudge.errors import PointnudgeError
+from pointnudge.errors import PointnudgeError, unknown
+from pointnudge.imperceptibility import IMPERCEPTIBILITY
+from pointnudge.surface import Surface
 
 FORMAT_VERSION = 1
 DISTORTIONS = ("l2", "max_shift", "max_coordinate", "changed", "chamfer", "hausdorff")
 COSTS = ("queries", "gradients")
+OPTIONAL = (*IMPERCEPTIBILITY, "seconds")  # costly, or different in every run, so reported only when asked for
 
 # The names that IF-Defense's and AOF's files use. Other fields are stored under their own.
 _KEYS = {
@@ -27,6 +32,15 @@ _KEYS = {
     "lengths": "test_lengths",
     "clean_lengths": "ori_lengths",
 }
+
+
+def optional_metrics(names: Iterable[str]) -> tuple[str, ...]:
+    """`names` once each, or an error for one that is not among `OPTIONAL`."""
+    names = tuple(dict.fromkeys([names] if isinstance(names, str) else names))
+    for name in names:
+        if name not in OPTIONAL:
+            raise unknown("metric", name, OPTIONAL)
+    return names
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -50,6 +64,7 @@ class Result:
     lengths: Tensor | None = None
     clean_lengths: Tensor | None = None
     clean_predictions: Tensor | None = None  # the verdict on `clean`, where it was asked for
+    seconds: Tensor | None = None  # each cloud's share of the time that its batch took
     attack: str = ""
     budget: str = ""
     notes: tuple[str, ...] = ()
@@ -59,12 +74,13 @@ class Result:
     up: str = "y"
     frames: Tensor | None = None
     channels: tuple[str, ...] | None = None
+    _measured: dict[str, Tensor] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.points)
 
     def __repr__(self) -> str:
-        fooled = f"{self.success.float().mean():.1%}"
+        fooled = f"{self.success[self.labels >= 0].float().mean():.1%}"
         return f"Result({self.attack}, {len(self)} clouds, success {fooled}, mean L2 {self.l2.mean():.3g})"
 
     @property
@@ -84,9 +100,30 @@ class Result:
         before, after = (cloud[None, :, :3] for cloud in self.pair(row))
         return (after - origins(after, before))[0].norm(dim=1)
 
+    def measure(self, name: str) -> Tensor:
+        """Any metric by name, per cloud. The costly ones, such as "curvature" and "emd", are computed on first use.
+
+        NaN stands for a value that does not exist, such as the curvature of a single point.
+        """
+        if name not in (known := (*DISTORTIONS, *COSTS, *OPTIONAL)):
+            raise unknown("metric", name, known)
+        if name not in IMPERCEPTIBILITY:
+            return torch.full_like(self.l2, torch.nan) if getattr(self, name) is None else getattr(self, name)
+        if name not in self._measured:
+            channels, pairs = named(self.clean, self.channels), map(self.pair, range(len(self)))
+            self._measured[name] = torch.cat(
+                [
+                    IMPERCEPTIBILITY[name](after[None, :, :3].contiguous(), Surface(before[None], channels))
+                    for before, after in pairs
+                ]
+            )
+        return self._measured[name]
+
     def updated(self, rows: Tensor, new: "Result", chosen: Tensor) -> "Result":
         """This result after `new` attacked its `rows` again: those `chosen` (a mask) are replaced, and costs add up."""
-        changes: dict[str, Any] = {name: getattr(self, name).index_add(0, rows, getattr(new, name)) for name in COSTS}
+        changes: dict[str, Any] = {
+            name: self.measure(name).index_add(0, rows, new.measure(name)) for name in (*COSTS, "seconds")
+        }
         for name in ("predictions", "success", *DISTORTIONS):
             old, fresh = getattr(self, name), getattr(new, name)[chosen]
             changes[name] = old.index_copy(0, rows[chosen], padded(fresh, old.shape[1]) if old.ndim > 1 else fresh)
@@ -100,8 +137,10 @@ class Result:
         """This result with the class names, cloud names and frames of the data it was made from."""
         return replace(self, classes=data.classes, names=data.names, up=data.up, frames=torch.tensor(data.frames))
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        values = {_KEYS.get(each.name, each.name): getattr(self, each.name) for each in fields(self)}
+    def arrays(self, metrics: Sequence[str] = ()) -> dict[str, np.ndarray]:
+        stored = [each.name for each in fields(self) if each.init and each.name not in OPTIONAL]
+        values = {_KEYS.get(name, name): getattr(self, name) for name in stored}
+        values |= {name: self.measure(name) for name in optional_metrics(metrics)}
         return {
             key: value.cpu().numpy() if isinstance(value, Tensor) else np.array(value, dtype=str)
             for key, value in values.items()
@@ -117,11 +156,13 @@ class Result:
                 values[each.name] = (
                     (tuple(array.tolist()) if array.ndim else str(array)) if is_text else torch.tensor(array)
                 )
+        if "seconds" in values and not values["seconds"].ndim:  # a run folder stores one figure for a whole shard
+            values["seconds"] = torch.full_like(values["l2"], float(values["seconds"]) / len(values["l2"]))
         return cls(**values)
 
-    def save(self, path: str | Path) -> None:
-        """Write an npz file that `load`, `load_data` and the field's evaluation scripts all read."""
-        write_arrays(Path(path), self.arrays())
+    def save(self, path: str | Path, *, metrics: Sequence[str] = ()) -> None:
+        """Write an npz file that `load`, `load_data` and the field's scripts all read, with any optional `metrics`."""
+        write_arrays(Path(path), self.arrays(metrics))
 
     @classmethod
     def load(cls, path: str | Path) -> "Result":

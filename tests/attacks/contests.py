@@ -25,21 +25,23 @@ def fitting(name, budget):
     return budget if ATTACKS[name].default_budget.angle is None else pn.Budget(angle=20)
 
 
+DIAGONALS = torch.tensor([[1.0, 1, 1], [1, -1, -1], [-1, 1, -1]]) / 3**0.5
+
+
 def patch_scores(points):
-    """Class 0, 1 or 2 for whichever of x, y and z has the most beyond 0.5."""
-    return 240 * (points - 0.5).relu().mean(1)
+    """Class 0, 1 or 2 for the diagonal along which the cloud has the most beyond 0.5."""
+    return 240 * (points @ DIAGONALS.T - 0.5).relu().mean(1)
 
 
 def patch_clouds(count, gap=0.05):
-    """Clouds of class 0: a flat patch of 40 points on each axis, that on x further out by `gap`.
+    """Clouds of class 0: a flat patch of 40 points on each diagonal, the first further out by `gap`.
 
     The cheapest attack moves two patches by half the gap each. Noise averages out over a patch. Each patch is
-    oblique to its axis, so shifts along the surface work, and so do shifts across it.
+    oblique to its diagonal, so shifts along the surface work, and so do shifts across it.
     """
-    flat = torch.rand(count, 3, 40, 2, generator=torch.Generator().manual_seed(0)) - 0.5
-    plane = torch.tensor([[1.0, -1, 0], [1, 1, -2]]) / torch.tensor([[2.0], [6]]).sqrt()
-    centres = torch.diag(torch.tensor([0.85 + gap, 0.85, 0.8]))
-    points = 0.3 * (flat - flat.mean(2, keepdim=True)) @ plane + centres[:, None]
+    flat = torch.rand(count, 3, 40, 3, generator=torch.Generator().manual_seed(0)) * torch.tensor([0, 0.3, 0.3])
+    centres = torch.tensor([[0.85 + gap], [0.85], [0.8]]) * DIAGONALS
+    points = flat - flat.mean(2, keepdim=True) + centres[:, None]
     return points.flatten(1, 2), torch.zeros(count, dtype=torch.long)
 
 

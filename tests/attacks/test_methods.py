@@ -174,7 +174,7 @@ def test_knn_penalty_and_tangent_plane():
     outliers = (spacing * (spacing > spacing.mean(1, True) + 1.05 * spacing.std(1, keepdim=True))).mean(1)
     expected = 128 * (5 * torch.cdist(xyz, POINTS).square().amin(2).mean(1) + 3 * outliers)
     fooled = torch.tensor([[0.0, 99.0]] * len(xyz))  # the margin is then 0
-    loss = KNN().loss(toy_problem(POINTS), Iterate(xyz, fooled, *[None] * 4))
+    loss = KNN().loss(toy_problem(POINTS), Iterate(xyz, fooled, *[None] * 5))
     torch.testing.assert_close(loss, expected, rtol=1e-3, atol=0)
     flat = toy_problem(torch.tensor([[[0.0, 0, 0, 0, 0, 1]] * 2]))
     shifts = torch.tensor([[[-0.03, 0.04, -0.1], [-0.03, 0.04, 0.1]]])

@@ -78,7 +78,7 @@ class _ClusterPoints(Variables):
     def clipped(self, values: Tensor) -> Tensor:
         return self.problem.project(self.cloud(values))[:, self.problem.clean.shape[1] :].reshape(values.shape)
 
-    def size(self, values: Tensor, xyz: Tensor) -> Tensor:
+    def size(self, values: Tensor, xyz: Tensor, scores: Tensor) -> Tensor:
         diameters = (values[:, :, :, None] - values[:, :, None]).norm(dim=4).amax((2, 3))
         return diameters.sum(1) + 0.1 * chamfer(values.flatten(1, 2), self.problem.clean)
 

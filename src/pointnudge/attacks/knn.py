@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-import torch
 from pydantic import Field
 from torch import Tensor
 
@@ -11,7 +10,7 @@ from pointnudge.attacks.problem import Problem
 from pointnudge.budget import Budget
 from pointnudge.channels import NORMALS, columns_of
 from pointnudge.deformation import Deformation
-from pointnudge.distances import chamfer, neighbour_squared
+from pointnudge.distances import chamfer, outlier_distance
 from pointnudge.errors import PointnudgeError
 from pointnudge.settings import part
 
@@ -53,9 +52,7 @@ class KNN(AdamAttack):
 
     def loss(self, problem: Problem, step: Iterate) -> Tensor:
         margin, xyz = problem.goal.margin(step.scores, self.kappa), step.xyz
-        spacing = neighbour_squared(xyz, self.neighbours).mean(2)
-        deviation, mean = torch.std_mean(spacing.detach(), 1, keepdim=True)
-        outliers = (spacing * (spacing > mean + self.alpha * deviation)).mean(1)
+        outliers = outlier_distance(xyz, self.neighbours, self.alpha)
         return margin + xyz.shape[1] * (self.chamfer_weight * chamfer(xyz, problem.clean) + self.knn_weight * outliers)
 
 

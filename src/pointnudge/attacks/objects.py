@@ -32,13 +32,12 @@ class _PlacedObjects(Variables):
         x, y, z = (self._template + values[:, :, :-2]).unbind(3)
         cosine, sine = values[:, :, -1:, 0].cos(), values[:, :, -1:, 0].sin()
         placed = torch.stack([cosine * x - sine * z, y, sine * x + cosine * z], 3) + values[:, :, -2:-1]
-        xyz = torch.cat([self.problem.clean, placed.flatten(1, 2)], 1)
-        return self.problem.project(xyz) + (xyz - xyz.detach())
+        return self.within_budget(torch.cat([self.problem.clean, placed.flatten(1, 2)], 1))
 
     def clipped(self, values: Tensor) -> Tensor:
         return values
 
-    def size(self, values: Tensor, xyz: Tensor) -> Tensor:
+    def size(self, values: Tensor, xyz: Tensor, scores: Tensor) -> Tensor:
         clean = self.problem.clean
         return values[:, :, :-2].flatten(1).norm(dim=1) + 0.2 * chamfer(xyz[:, clean.shape[1] :], clean)
 

@@ -6,12 +6,12 @@ from typing import Any, NotRequired, TypedDict, TypeVar
 import numpy as np
 
 from pointnudge.budget import LIMITS
-from pointnudge.result import COSTS, DISTORTIONS
+from pointnudge.result import COSTS, DISTORTIONS, OPTIONAL
 
 _RATES = ("accuracy", "flip_rate", "t_rans", "target_hit")
 RATES = ("clean_accuracy", *_RATES, *(f"noise_{name}" for name in _RATES))
 MEANS = (*DISTORTIONS, *COSTS, "loss")  # over the clouds
-MEASURES = (*RATES, *MEANS, "median_queries", "miou")
+MEASURES = (*RATES, *MEANS, *OPTIONAL, "median_queries", "miou", "instance_miou")
 
 
 class StoredRate(TypedDict):

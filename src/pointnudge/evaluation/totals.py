@@ -1,6 +1,7 @@
 """From verdicts on batches of clouds to rates and means."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import NamedTuple, cast
 
@@ -12,7 +13,7 @@ from pointnudge.attacks.noise import matched_noise
 from pointnudge.evaluation.rows import MEANS, PerCloud, StoredRate
 from pointnudge.goal import Goal
 from pointnudge.metrics import Rate, Tally, rate, tallies, tally
-from pointnudge.result import Result
+from pointnudge.result import Result, optional_metrics
 from pointnudge.task import Task
 from pointnudge.victims.victim import Victim
 
@@ -40,10 +41,10 @@ def stored(found: Rate) -> StoredRate:
 
 
 class Totals:
-    """Keeps a few numbers per cloud, so that the clouds themselves can be let go."""
+    """Keeps a few numbers per cloud, so that the clouds themselves can be let go. `metrics` are optional ones."""
 
-    def __init__(self, task: Task) -> None:
-        self.task = task
+    def __init__(self, task: Task, metrics: Sequence[str] = ()) -> None:
+        self.task, self._means = task, (*MEANS, *optional_metrics(metrics))
         self._counts: dict[str, list[int]] = defaultdict(list)
         self._totals: dict[str, list[int]] = defaultdict(list)
         self._values: dict[str, list[float]] = defaultdict(list)
@@ -77,8 +78,8 @@ class Totals:
         self.add_predictions(goal.labels, counted, judged.predictions, int(judged.classes))
         self._count({name: each for name, each in attacked.items() if name != "accuracy"})
         self._count({f"noise_{name}": each for name, each in noisy.items()})
-        for name in MEANS:
-            self._values[name] += getattr(judged if name == "loss" else result, name).tolist()
+        for name in self._means:
+            self._values[name] += (judged.loss if name == "loss" else result.measure(name)).tolist()
         return attacked["t_rans"][0]
 
     def rates(self) -> dict[str, Rate]:

@@ -1,1 +1,1 @@
-"""The machinery that attacks share: two gradient loops, and a search over placements."""
+"""The machinery that attacks share: two gradient loops, and two searches."""

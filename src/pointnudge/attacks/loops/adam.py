@@ -22,12 +22,14 @@ Companion = Callable[[Tensor], Tensor]
 class Variables:
     """What Adam changes, and the cloud that this gives. By default, every point's coordinates."""
 
+    jitter = 1e-7  # the standard deviation of each round's start
+
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
 
     def start(self) -> Tensor:
         clean = self.problem.clean
-        return self.clipped(clean + 1e-7 * self.problem.draws.normal(*clean.shape[1:]))
+        return self.clipped(clean + self.jitter * self.problem.draws.normal(*clean.shape[1:]))
 
     def cloud(self, values: Tensor) -> Tensor:
         return values
@@ -35,9 +37,13 @@ class Variables:
     def clipped(self, values: Tensor) -> Tensor:
         return self.problem.project(values)
 
-    def size(self, values: Tensor, xyz: Tensor) -> Tensor:
+    def size(self, values: Tensor, xyz: Tensor, scores: Tensor) -> Tensor:
         """How large the perturbation is. Of the iterates that fool the victim, the smallest is kept."""
         return self.problem.distance(xyz)
+
+    def within_budget(self, xyz: Tensor) -> Tensor:
+        """`xyz` projected onto the budget, with the gradient that it would have without that."""
+        return self.problem.project(xyz) + (xyz - xyz.detach())
 
 
 class Iterate(NamedTuple):
@@ -49,6 +55,7 @@ class Iterate(NamedTuple):
     values: Tensor  # the variables that `xyz` is made from
     size: Tensor  # `Variables.size`
     weight: Tensor  # this round's
+    variables: Variables
 
 
 class AdamAttack(Attack):
@@ -74,8 +81,15 @@ class AdamAttack(Attack):
         return None
 
     def weight_range(self) -> tuple[float, float]:
-        """The first round's weight, and the greatest. Later rounds bisect: up after a success, down otherwise."""
+        """The first round's weight, and the greatest. Later rounds bisect: up after a success, down otherwise.
+
+        While the greatest is infinite, a success doubles the weight.
+        """
         return 0.0, 0.0
+
+    def round_succeeded(self, problem: Problem, last: Tensor, improved: Tensor) -> Tensor:
+        """Where a round that ended at `last` counts as a success: by default, where it `improved` on all before."""
+        return improved
 
     def passes(self) -> int:
         return super().passes() * (2 if getattr(self, "gamma", 0) else 1)
@@ -86,8 +100,9 @@ class AdamAttack(Attack):
         low = torch.zeros_like(high)
         for _ in range(self.rounds):
             last, improved = self._round(problem, variables, companion, weight, best)
-            low, high = torch.where(improved, weight, low), torch.where(improved, high, weight)
-            weight = (low + high) / 2
+            succeeded = self.round_succeeded(problem, last, improved)
+            low, high = torch.where(succeeded, weight, low), torch.where(succeeded, high, weight)
+            weight = torch.where(high.isinf(), 2 * weight, (low + high) / 2)
         return best.otherwise(last)
 
     def _round(
@@ -103,15 +118,15 @@ class AdamAttack(Attack):
             if final and self.keep == "last":
                 break
             passed = ForwardPass(problem.scores(xyz)) if final else forward(problem, xyz)
-            size, second = variables.size(values, xyz), passed.scores
+            with forward.precision(problem):
+                size = variables.size(values, xyz, passed.scores)
+                second = passed.scores if companion is None else problem.scores(companion(xyz))
             wanted = best.could_improve(size)
             if companion is not None:
-                with forward.precision(problem):
-                    second = problem.scores(companion(xyz))
                 wanted &= untargeted.fooled(second) > 0
             if self.keep == "best":
                 improved |= best.offer(xyz.detach(), passed.fooled(problem, xyz, wanted), size.detach())
             if not final:
-                loss = self.loss(problem, Iterate(xyz, passed.scores, second, values, size, weight))
+                loss = self.loss(problem, Iterate(xyz, passed.scores, second, values, size, weight, variables))
                 values = variables.clipped(adam.step(values.detach(), problem.gradient(loss, values)))
         return xyz.detach(), improved
