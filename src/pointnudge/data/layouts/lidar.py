@@ -18,7 +18,7 @@ from pointnudge.data.formats import read_shape
 from pointnudge.data.layouts import kitti
 from pointnudge.data.layouts.kitti import Calibration, Labelled
 from pointnudge.data.layouts.listing import SPLITS, children, choose_splits, read_list
-from pointnudge.data.prepare import filled, finite_rows, thinned
+from pointnudge.data.prepare import Shape, sampled
 from pointnudge.data.source import Cloud, Entry, Request, Source
 from pointnudge.detection import DETECTION, OBJECT, with_object
 from pointnudge.errors import PointnudgeError
@@ -61,34 +61,33 @@ class _Scan:
                 raise PointnudgeError("a box needs finite numbers, and sizes above 0")
         return found
 
-    def _points(self) -> tuple[np.ndarray, tuple[str, ...]]:
+    def shape(self) -> Shape:
         with reading(self.path):
-            points = _read_array(self.path) if self.path.suffix == ".npy" else read_shape(self.path, self.request).points
-            rows, notes = finite_rows(points, self.path.name)
+            shape = _read_array(self.path) if self.path.suffix == ".npy" else read_shape(self.path, self.request)
+            shape = sampled(shape, self.path.name, None, 0)
         if self.is_kitti:
-            rows = rows[self.calibration.in_view(points[rows, :3], self.beside("image_2", ".png"))]
-            if not len(rows):
+            shape = shape.rows(self.calibration.in_view(shape.points[:, :3], self.beside("image_2", ".png")))
+            if not len(shape.points):
                 raise PointnudgeError(f"{self.path}: none of its points is in the camera's view")
-        rows, drawn = thinned(rows, self.request.points or len(rows), self.request.seed, False)
-        points, zeroed = filled(points[rows].astype(np.float32))
-        return points, notes + drawn + zeroed
+        return sampled(shape, self.path.name, self.request.points, self.request.seed)
 
     def __call__(self, rows: list[int]) -> Iterator[Cloud]:
-        points, notes = self._points()
-        channels = (*XYZ, INTENSITY, *[UNNAMED] * points.shape[1])[: points.shape[1]]
+        shape = self.shape()
+        channels = shape.channels or (*XYZ, INTENSITY, *[UNNAMED] * shape.points.shape[1])[: shape.points.shape[1]]
+        scan = Cloud(shape.points.astype(np.float32), notes=shape.notes, channels=channels, digest=shape.digest)
         for row in rows:
             if (found := self.objects.get(row)) is None:
-                yield Cloud(points, notes=notes, channels=channels)
+                yield scan
             else:
-                yield Cloud(with_object(points, found.box, found.name), notes=notes, channels=channels + OBJECT)
+                yield replace(scan, points=with_object(scan.points, found.box, found.name), channels=channels + OBJECT)
 
 
-def _read_array(path: Path) -> np.ndarray:
+def _read_array(path: Path) -> Shape:
     points = np.load(path, mmap_mode="r", allow_pickle=False)
     if points.ndim != 2 or points.shape[1] < 3 or points.dtype.kind not in "fiu":
         raise PointnudgeError(f"a scan must be numbers of shape (points, channels ≥ 3), not {points.shape}")
     limits.check_count(len(points))
-    return np.array(points)
+    return Shape(np.array(points))
 
 
 def _plain_label(fields: list[str]) -> Labelled:
@@ -132,7 +131,9 @@ def open_scans(folder: Path, request: Request) -> Source | None:
     # KITTI's test scans reuse the numbers of the others, in a folder of their own.
     homes = {"train": training, "val": training, "test": testing if scans.name != POINTS else training}
     root = folder.parent if folder.name == "training" else folder
-    lists = {split: path for split in SPLITS if homes[split] and (path := root / "ImageSets" / f"{split}.txt").is_file()}
+    lists = {
+        split: path for split in SPLITS if homes[split] and (path := root / "ImageSets" / f"{split}.txt").is_file()
+    }
     if request.split is None and "val" in lists:
         request, notes = replace(request, split="val"), ("Read the val split; --split chooses another.",)
     else:
