@@ -6,7 +6,7 @@ import torch
 import pointnudge as pn
 from pointnudge.networks import build
 from pointnudge.networks.checkpoints import reading
-from tests.attacks.test_contract import ATTACKS, short
+from tests.attacks.contests import ATTACKS, fitting, short
 from tests.second_device import second_device
 from tests.toys import Tiny
 
@@ -43,9 +43,9 @@ def test_verdicts_are_the_cpus(device, name):
 @pytest.mark.parametrize("name", ATTACKS)
 def test_attacks(device, name):
     victim, method = pn.load_model("pointnet", device=device), short(name, 2)
-    budget = pn.Budget(points=6, radius=0.1, l2=[0.2, 0.1])
+    budget = fitting(name, pn.Budget(points=6, radius=0.1, l2=[0.2, 0.1]))
     result = pn.attack(victim, DATA.points, DATA.labels, method, budget=budget, targets="random")
-    assert result.points.is_cpu and (result.l2 <= budget.l2).all()
+    assert result.points.is_cpu and (budget.l2 is None or (result.l2 <= budget.l2).all())
     assert torch.equal(result.predictions, pn.load_model("pointnet", device="cpu").predict(result.points))
 
 

@@ -53,3 +53,9 @@ def experiment(tmp_path):
         return tmp_path / "toy.toml"
 
     return write
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """Skips drawing the report, which takes longer than a toy run."""
+    monkeypatch.setattr("pointnudge.report.page.write_report", lambda *_: None)

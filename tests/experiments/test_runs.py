@@ -10,11 +10,13 @@ import pytest
 import pointnudge as pn
 from pointnudge.api import runs
 from pointnudge.evaluation.comparison import paired_p_value
-from pointnudge.experiments import execution, store
+from pointnudge.experiments import execution, folder
+
+pytestmark = pytest.mark.usefixtures("no_report")
 
 
-def shards(folder):
-    return {path: path.stat().st_mtime_ns for path in folder.glob("shards/*/[!.]*.npz")}
+def shards(out):
+    return {path: path.stat().st_mtime_ns for path in out.glob("shards/*/[!.]*.npz")}
 
 
 def wait_for(condition, process):
@@ -150,7 +152,7 @@ def test_other_peoples_folders_and_later_formats_are_left_alone(experiment, tmp_
     with pytest.raises(pn.PointnudgeError, match="another folder"):
         pn.run(experiment(3), tmp_path)
     pn.run(experiment(3), tmp_path / "out")
-    monkeypatch.setattr(store, "FORMAT_VERSION", 0)
+    monkeypatch.setattr(folder, "FORMAT_VERSION", 0)
     with pytest.raises(pn.PointnudgeError, match="upgrade"):
         pn.run(experiment(3), tmp_path / "out")
 

@@ -1,24 +1,60 @@
 """The command line. Commands import the library only when they run, so that `--help` answers at once."""
 
-import ctypes
-import platform
-import sys
-from typing import Annotated
+import os
+import re
+import traceback
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any
 
 import typer
 
-from pointnudge import __version__, progress
-from pointnudge.cli import attack, audit, certify, compare, export, listing, predict, run, show, train
-from pointnudge.cli.terminal import progress_bar
+from pointnudge import __version__
+from pointnudge.allocator import keep_freed_memory
+from pointnudge.cli import attack, audit, certify, compare, export, listing, predict, run, show, terminal, train
 from pointnudge.errors import PointnudgeError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+def _described(error: BaseException) -> str:
+    if isinstance(error, PointnudgeError | OSError):
+        return str(error)
+    cause = f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0]}"
+    if isinstance(error, MemoryError) or re.search("out of memory|can't allocate memory", cause):
+        return f"out of memory ({cause}): use fewer points or a smaller --batch"
+    return f"unexpected {cause} (POINTNUDGE_DEBUG=1 shows where)"
+
+
+def _exiting_with_2(command: Callable[..., None]) -> Callable[..., None]:
+    """Exit code 1 means that a gate failed, so no error may end with it, nor a `sys.exit` in the user's code."""
+
+    @wraps(command)
+    def guarded(*args: Any, **kwargs: Any) -> None:
+        try:
+            command(*args, **kwargs)
+        except typer.Exit:
+            raise
+        except (Exception, SystemExit) as error:
+            if os.environ.get("POINTNUDGE_DEBUG"):
+                terminal.print_error(traceback.format_exc())
+            terminal.print_error(f"error: {_described(error)}")
+            raise typer.Exit(2) from error
+
+    return guarded
+
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 for command in (
     audit.audit, predict.predict, attack.attack, run.run, run.reproduce, train.train, certify.certify, show.show,
     compare.compare, export.export,
 ):  # fmt: skip
-    app.command()(command)
-app.command("list")(listing.listing)
+    app.command()(_exiting_with_2(command))
+app.command("list")(_exiting_with_2(listing.listing))
 
 
 def _print_version(asked: bool) -> None:
@@ -34,19 +70,7 @@ def _options(
     """Measure how easily point-cloud networks are fooled, and what defends them."""
 
 
-def keep_freed_memory() -> None:
-    """Have glibc reuse large blocks: otherwise page faults take much of each pass through a network."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
-        mallopt(trim_threshold, 2**30)
-        mallopt(mmap_threshold, 2**28)
-
-
 def main(arguments: list[str] | None = None) -> None:
     keep_freed_memory()
-    try:
-        with progress.shown_by(progress_bar if sys.stderr.isatty() else None):
-            app(arguments, prog_name="pointnudge")
-    except (PointnudgeError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
+    with terminal.session():
+        app(arguments, prog_name="pointnudge")

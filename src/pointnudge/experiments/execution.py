@@ -9,15 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pointnudge.archives import Arrays
 from pointnudge.attacks import attack
 from pointnudge.data import Dataset
 from pointnudge.evaluation.totals import judge
+from pointnudge.experiments.responses import FEW, response
 from pointnudge.experiments.study import AttackStep, Step, Study, needs
 from pointnudge.memo import Memo
 from pointnudge.result import Result
 from pointnudge.task import Task
-
-Arrays = dict[str, np.ndarray]
 
 
 class Job(NamedTuple):
@@ -41,9 +41,20 @@ def execute(study: Study, job: Job, memo: Memo | None = None) -> Iterator[tuple[
                 results[study.key(step)] = result = _attack_step(study, shard, step, earlier).described(shard)
                 arrays = result.arrays()
             else:
-                judged = judge(study.victim(step), earlier[0], study.task, study.seed)
+                result = earlier[0]
+                judged = judge(study.victim(step), result, study.task, study.seed)
                 arrays = {name: values.numpy() for name, values in judged._asdict().items()}
-        yield study.key(step), arrays | {"seconds": np.array(time.perf_counter() + memo.saved - began)}
+        seconds = time.perf_counter() + memo.saved - began
+        yield study.key(step), arrays | step_response(study, step, result, memo) | {"seconds": np.array(seconds)}
+
+
+def step_response(study: Study, step: Step, result: Result, memo: Memo) -> Arrays:
+    """How the step's victim responds to a few of the clouds in `result`; an undefended one, to all clean clouds."""
+    if isinstance(step, AttackStep):
+        return response(study.victim(step), result.clouds, study.seed, gradient=step.attack.access == "white-box")
+    count = len(result) if step.attacking.is_clean and not step.defenses else FEW
+    with memo.keeping("defences"):
+        return response(study.victim(step), result.clouds, study.seed, count=count)
 
 
 def _attack_step(study: Study, shard: Dataset, attacking: AttackStep, earlier: list[Result]) -> Result:

@@ -1,23 +1,18 @@
 """Running a plan, or estimating what that would take."""
 
-import time
-from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
-import torch
-
-from pointnudge.data import Dataset
 from pointnudge.evaluation.mismatch import accuracy_warnings
 from pointnudge.evaluation.results import Results
 from pointnudge.evaluation.rows import Row, chosen
 from pointnudge.experiments.grids import Expansion
+from pointnudge.experiments.pace import seconds_per_pass
 from pointnudge.experiments.plan import BestRowSpec, Paper
 from pointnudge.experiments.store import Store
 from pointnudge.experiments.study import SHARD, AttackStep, Study, shard_key
 from pointnudge.experiments.summary import collect
 from pointnudge.metrics import Rate
-from pointnudge.victims.victim import Victim
 
 _PRESENTED = {"tables", "charts", "labels", "claims", "differences"}
 
@@ -63,20 +58,6 @@ def _add_published(results: Results, paper: Paper) -> None:
             row["paper"] = {name: value for name, value in zip(paper.measures, figures, strict=True) if value != ""}
 
 
-def _seconds(call: Callable[[], object], clouds: int) -> float:
-    call()  # the first call loads kernels
-    began = time.perf_counter()
-    call()
-    return (time.perf_counter() - began) / clouds
-
-
-def _one_pass(victim: Victim, sample: Dataset, backward: bool) -> None:
-    points = sample.points.clone().requires_grad_(backward)
-    scores = victim(points, sample.lengths)
-    if scores.requires_grad:
-        torch.autograd.grad(scores.amax(-1).sum(), points, allow_unused=True)
-
-
 def estimate(study: Study, store: Store) -> list[dict[str, Any]]:
     """Each step with the clouds that it has left, and their seconds if no attack stops early."""
     sample, left = study.read(0, 4), dict.fromkeys(study.steps, 0)
@@ -88,8 +69,7 @@ def estimate(study: Study, store: Store) -> list[dict[str, Any]]:
 
     @cache
     def cost(model: str, defenses: tuple, backward: bool) -> float:
-        victim = study.models[model].behind(*defenses)
-        return _seconds(partial(_one_pass, victim, sample, backward), len(sample)) * (4 if victim.random else 1)
+        return seconds_per_pass(study.models[model].behind(*defenses), sample, backward=backward)
 
     work = []
     for step, clouds in left.items():

@@ -1,14 +1,26 @@
 """Doing whatever a run folder still lacks."""
 
-from collections.abc import Iterable, Iterator
+import multiprocessing
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby
 
 from pointnudge import progress
-from pointnudge.experiments.execution import Arrays, Job, execute
+from pointnudge.archives import Arrays
+from pointnudge.experiments.execution import Job, execute
+from pointnudge.experiments.pace import Pace, nominal_passes, seconds_per_pass
+from pointnudge.experiments.responses import FEW
 from pointnudge.experiments.store import Store
-from pointnudge.experiments.study import SHARD, AttackStep, Step, Study, needs, shard_key
+from pointnudge.experiments.study import SHARD, Step, Study, needs, shard_key
+from pointnudge.experiments.workers import on_workers, usable_cores
 from pointnudge.memo import Memo
+from pointnudge.plugins import summary
+from pointnudge.victims.fingerprints import is_ours
+
+Executor = Callable[[Study, Iterable[Job]], Iterator[tuple[Job, str, Arrays]]]
+
+_WORTH_WORKERS = 60.0  # seconds if no attack stops early, as most do; workers take a few to start
 
 
 @dataclass
@@ -30,11 +42,7 @@ def _connected(study: Study) -> list[list[Step]]:
     return [list(group.values()) for group in groups]
 
 
-def _effort(step: Step) -> int:
-    return step.attack.passes() if isinstance(step, AttackStep) else 2
-
-
-def _jobs(study: Study, store: Store, shards: Shards, advance: progress.Advance) -> Iterator[Job]:
+def _jobs(study: Study, store: Store, shards: Shards, pace: Pace) -> Iterator[Job]:
     groups = _connected(study)
     for first in range(0, len(study.data), SHARD):
         shard = study.read(first)
@@ -42,16 +50,15 @@ def _jobs(study: Study, store: Store, shards: Shards, advance: progress.Advance)
         shards.keys.append(key)
         shards.notes.update(dict.fromkeys(shard.notes))
         for group in groups:
-            missing = [step for step in group if not store.has(key, study.key(step))]
-            advance(len(shard) * (sum(map(_effort, group)) - sum(map(_effort, missing))))
+            missing = []
+            for step in group:
+                if store.has(key, study.key(step)):
+                    pace.skip(study.key(step), len(shard))
+                else:
+                    missing.append(step)
             wanted = {study.key(attacking) for step in missing for attacking in needs(step)}
             if missing:
-                yield Job(
-                    key,
-                    shard,
-                    missing,
-                    {each: store.read(key, each) for each in wanted if store.has(key, each)},
-                )
+                yield Job(key, shard, missing, {each: store.read(key, each) for each in wanted if store.has(key, each)})
 
 
 def _in_process(study: Study, jobs: Iterable[Job]) -> Iterator[tuple[Job, str, Arrays]]:
@@ -62,19 +69,44 @@ def _in_process(study: Study, jobs: Iterable[Job]) -> Iterator[tuple[Job, str, A
                 yield job, key, arrays
 
 
-def complete(study: Study, store: Store, scheduler: str | None = None) -> Shards:
-    """Store every step of `study` on every shard, here or on the dask cluster at `scheduler`."""
-    shards, efforts = Shards(), {study.key(step): _effort(step) for step in study.steps}
-    with progress.task(f"Running on {study.name}", len(study.data) * sum(efforts.values())) as advance:
-        jobs = _jobs(study, store, shards, advance)
-        with progress.shown_by(None):
-            if scheduler is None:
-                outcomes = _in_process(study, jobs)
-            else:
-                from pointnudge.experiments.cluster import on_cluster
+def _worker_count(study: Study) -> int:
+    """How many processes to share `study` among; 1 keeps it in this one."""
+    if (
+        (cores := usable_cores()) == 1
+        or multiprocessing.current_process().daemon
+        or any(model.device.type != "cpu" for model in study.models.values())
+        # A copy of a model is checked against the original, which cannot be done cheaply for an attack or a defence.
+        or not all(is_ours(type(method)) for method in study.methods)
+    ):
+        return 1
+    sample = study.read(0, FEW)
+    seconds = {name: seconds_per_pass(model, sample, backward=False) for name, model in study.models.items()}
+    each_job = [
+        sum(nominal_passes(step) * seconds[step.model] for step in group) * min(len(study.data), SHARD)
+        for group in _connected(study)
+    ]
+    whole = sum(each_job) * max(len(study.data) / SHARD, 1)
+    return 1 if whole < _WORTH_WORKERS else min(cores, round(whole / max(each_job)))
 
-                outcomes = on_cluster(study, jobs, scheduler)
-            for job, key, arrays in outcomes:
-                store.write(job.shard_key, key, arrays)
-                advance(len(job.shard) * efforts[key])
+
+def _run(study: Study, store: Store, executor: Executor) -> Shards:
+    shards, pace = Shards(), Pace(study)
+    with progress.task(f"Running on {study.name}", 1) as advance, progress.shown_by(None):
+        for job, key, arrays in executor(study, _jobs(study, store, shards, pace)):
+            store.write(job.shard_key, key, arrays)
+            advance(pace.done(key, len(job.shard), float(arrays["seconds"])))
     return shards
+
+
+def complete(study: Study, store: Store, scheduler: str | None = None) -> Shards:
+    """Store every step of `study` on every shard, on this machine's cores or on the dask cluster at `scheduler`."""
+    if scheduler is not None:
+        from pointnudge.experiments.cluster import on_cluster
+
+        return _run(study, store, partial(on_cluster, scheduler=scheduler))
+    if (count := _worker_count(study)) > 1:
+        try:
+            return _run(study, store, partial(on_workers, count=count))
+        except Exception as error:  # if the fault is the model's own, it recurs below
+            progress.note(f"Carrying on in one process, as workers could not do the job ({summary(error)}).")
+    return _run(study, store, _in_process)

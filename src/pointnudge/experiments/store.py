@@ -1,64 +1,84 @@
-"""The run folder: one file per step and shard, named by hashes of all that it depends on."""
+"""A run's stored work: one file per step and shard, named by hashes of all that it is known to depend on."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+import numpy as np
 
-from pointnudge.archives import read_arrays, write_arrays
+from pointnudge.archives import Arrays, read_arrays, write_arrays
 from pointnudge.errors import PointnudgeError
-from pointnudge.experiments.execution import Arrays
 from pointnudge.files import write_text
+from pointnudge.hashing import fingerprint
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+RECORD = "run.json"
+
+_SHARD_FILE = re.compile(r"[0-9a-f]{32}/(\.partial-)?[0-9a-f]{32}\.npz")
+
+
+def _resized(clouds: np.ndarray, count: int) -> np.ndarray:
+    """A copy of `clouds`, cut or padded to `count` points."""
+    return np.pad(clouds[:, :count], ((0, 0), (0, max(count - clouds.shape[1], 0)), (0, 0)))
 
 
 @dataclass(frozen=True)
 class Store:
     folder: Path
+    checked: set[Path] = field(default_factory=set)  # the files that this run wrote, or has reproduced
 
-    def _path(self, shard: str, step: str) -> Path:
+    def path(self, shard: str, step: str) -> Path:
         return self.folder / "shards" / shard / f"{step}.npz"
 
     def has(self, shard: str, step: str) -> bool:
-        return self._path(shard, step).is_file()
+        return self.path(shard, step).is_file()
 
     def read(self, shard: str, step: str) -> Arrays:
-        return read_arrays(self._path(shard, step))
+        arrays = read_arrays(self.path(shard, step))
+        if "clean_file" not in arrays:
+            return arrays
+        clean = read_arrays(self.path(shard, str(arrays.pop("clean_file"))))["points"]
+        changed = arrays.pop("changed_rows")
+        points = _resized(clean, changed.shape[1])
+        points[changed] = arrays.pop("changed_points")
+        return arrays | {"ori_pc": clean, "test_pc": points}
 
     def write(self, shard: str, step: str, arrays: Arrays) -> None:
-        write_arrays(self._path(shard, step), arrays)
+        """Clean clouds get one file for all steps, which keep only the points that differ: a scan has few."""
+        if "ori_pc" in arrays:
+            arrays = dict(arrays)
+            clean, points = arrays.pop("ori_pc"), arrays.pop("test_pc")
+            changed = (points != _resized(clean, points.shape[1])).any(2)
+            name = self._write_clean(shard, clean)
+            arrays |= {"clean_file": np.array(name), "changed_rows": changed, "changed_points": points[changed]}
+        write_arrays(self.path(shard, step), arrays)
+        self.checked.add(self.path(shard, step))
+
+    def _write_clean(self, shard: str, clean: np.ndarray) -> str:
+        path = self.path(shard, name := fingerprint(clean.shape, clean.tobytes()))
+        if path not in self.checked:
+            try:
+                read_arrays(path)
+            except PointnudgeError:  # missing or damaged
+                write_arrays(path, {"points": clean})
+            self.checked.add(path)
+        return name
+
+    def unchecked(self) -> list[Path]:
+        """The files that earlier runs stored. Anything else under `shards/` is not ours."""
+        found = self.folder.glob("shards/*/*.npz")
+        return [each for each in found if _SHARD_FILE.fullmatch("/".join(each.parts[-2:])) and each not in self.checked]
 
     def record(self, provenance: dict[str, Any]) -> None:
-        write_text(self.folder / "run.json", json.dumps({"format_version": FORMAT_VERSION, **provenance}, indent=1))
+        write_text(self.folder / RECORD, json.dumps({"format_version": FORMAT_VERSION, **provenance}, indent=1))
 
-
-@contextmanager
-def opened(folder: Path) -> Iterator[Store]:
-    """The store in `folder`, for this process alone. The lock ends with the process, however that ends."""
-    if folder.is_file():
-        raise PointnudgeError(f"{folder} is a file, and results need a folder")
-    store, record = Store(folder), folder / "run.json"
-    if not record.is_file() and (taken := [n for n in ("results.json", "report.html") if (folder / n).exists()]):
-        raise PointnudgeError(f"{folder / taken[0]} is not from a run of pointnudge's: choose another folder")
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise PointnudgeError(f"another run is using {folder}: wait for it, or choose another folder") from None
-    with lock:
-        if not record.is_file():
-            store.record({})
+    def recorded(self) -> dict[str, Any] | None:
+        """What `run.json` holds; None if it is missing, damaged or someone else's."""
         try:
-            version = json.loads(record.read_bytes())["format_version"]
-        except (ValueError, LookupError, TypeError):
-            raise PointnudgeError(f"{record} is not from a run of pointnudge's: choose another folder") from None
-        if version > FORMAT_VERSION:
-            raise PointnudgeError(f"{folder} was written by a later pointnudge: upgrade to continue it")
-        for leftover in folder.glob("shards/*/.partial-*"):
-            leftover.unlink()
-        yield store
+            content = json.loads((self.folder / RECORD).read_bytes())
+            ours = len(content) == 1 or "pointnudge" in content["versions"]
+            return content if ours and isinstance(content["format_version"], int) else None
+        except (OSError, ValueError, LookupError, TypeError):
+            return None

@@ -12,6 +12,7 @@ from pointnudge.data import Dataset, Source
 from pointnudge.errors import PointnudgeError
 from pointnudge.evaluation.inputs import labelled_for, read, task_for
 from pointnudge.evaluation.rows import Setup
+from pointnudge.experiments.store import FORMAT_VERSION
 from pointnudge.hashing import fingerprint
 from pointnudge.task import Task
 from pointnudge.victims.defense import Defense
@@ -113,6 +114,12 @@ class Study:
                 add(judging)
         return list(found.values())
 
+    @property
+    def methods(self) -> list[Attack | Defense]:
+        """The attacks and defences of every step."""
+        attacks = [step.attack for step in self.steps if isinstance(step, AttackStep)]
+        return [*attacks, *(defense for step in self.steps for defense in self.victim(step).defenses)]
+
     @cached_property
     def model_hashes(self) -> dict[str, str]:
         return {name: model.fingerprint() for name, model in self.models.items()}
@@ -131,7 +138,9 @@ class Study:
                 ]
             )
             earlier = [self.key(each) for each in needs(step)]
-            self._keys[step] = fingerprint(__version__, self.seed, self.model_hashes[step.model], earlier, *own)
+            self._keys[step] = fingerprint(
+                __version__, FORMAT_VERSION, self.seed, self.model_hashes[step.model], earlier, *own
+            )
         return self._keys[step]
 
     def read(self, first: int, count: int = SHARD) -> Dataset:

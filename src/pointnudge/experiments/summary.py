@@ -1,7 +1,7 @@
 """From stored shards to results."""
 
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from importlib.metadata import version
 from typing import Any, cast
@@ -10,16 +10,17 @@ import torch
 from torch import Tensor
 
 from pointnudge import __version__
+from pointnudge.archives import Arrays
 from pointnudge.clouds import Clouds
 from pointnudge.data.source import MOST_NOTES
 from pointnudge.evaluation.examples import example
 from pointnudge.evaluation.results import Results
 from pointnudge.evaluation.rows import Context, Outcome, Row
 from pointnudge.evaluation.totals import Judgement, Totals, stored
-from pointnudge.experiments.execution import Arrays
+from pointnudge.experiments.reuse import check_stored
 from pointnudge.experiments.runner import Shards, complete
 from pointnudge.experiments.store import Store
-from pointnudge.experiments.study import RowPlan, Step, Study
+from pointnudge.experiments.study import SHARD, AttackStep, RowPlan, Step, Study, shard_key
 from pointnudge.randomness import identities
 from pointnudge.result import Result
 
@@ -99,6 +100,17 @@ def _summarise(study: Study, store: Store, shards: Shards) -> tuple[dict[str, An
     return described, summaries
 
 
+def _step_keys(study: Study, row: RowPlan) -> dict[str, str]:
+    steps = row.judging.attacking, row.judging, study.baselines(row)[1]
+    return dict(zip(("clouds", "verdicts", "before"), map(study.key, steps), strict=True))
+
+
+def stored_results(study: Study, store: Store, step: AttackStep) -> Iterator[Result]:
+    """A completed step's clouds, shard by shard in the order of the data."""
+    for first in range(0, len(study.data), SHARD):
+        yield Result.from_arrays(store.read(shard_key(study.read(first)), study.key(step)))
+
+
 def collect(title: str, studies: list[Study], store: Store, scheduler: str | None) -> Results:
     """Run what `store` lacks of `studies`, and summarise them all."""
     results = Results(title)
@@ -109,14 +121,14 @@ def collect(title: str, studies: list[Study], store: Store, scheduler: str | Non
         "models": {study.name: study.model_hashes for study in studies},
     }
     store.record(results.provenance)
+    check_stored(studies, store)
     keys, seconds = {}, []
     for study in studies:
         shards = complete(study, store, scheduler)
         results.data[study.name], summaries = _summarise(study, store, shards)
         results.rows += [each.finished() for each in summaries]
         results.notes += list(shards.notes)[:MOST_NOTES] + [note for each in summaries for note in sorted(each.notes)]
-        steps = [{"clouds": study.key(row.judging.attacking), "verdicts": study.key(row.judging)} for row in study.rows]
-        keys[study.name] = {"shards": shards.keys, "rows": steps}
+        keys[study.name] = {"shards": shards.keys, "rows": [_step_keys(study, row) for row in study.rows]}
         seconds += [each.seconds for each in summaries]
     results.notes = list(dict.fromkeys(results.notes))
     store.record(results.provenance | {"hashes": keys, "attack_seconds": seconds})

@@ -12,17 +12,21 @@ from pointnudge.ops.precision import has_bfloat16, low_precision
 ball_query = tuned(plain.ball_query)
 density = tuned(plain.density)
 edge_max = tuned(plain.edge_max)
+edge_residual_max = tuned(plain.edge_residual_max)
 edge_rows = tuned(plain.edge_rows)
+edge_spread = tuned(plain.edge_spread)
 farthest_points = tuned(plain.farthest_points)
 gather_max = tuned(plain.gather_max)
 linear = tuned(plain.linear)
 linear_max_mean = tuned(plain.linear_max_mean)
 nearest = tuned(plain.nearest)
 stack_max = tuned(plain.stack_max)
+trimmed_max = tuned(plain.trimmed_max)
 weighted_sums = tuned(plain.weighted_sums)
 
 __all__ = [
-    "Layer", "activate", "ball_query", "density", "edge_max", "edge_rows", "farthest_points", "gather",
+    "Layer", "activate", "ball_query", "density", "edge_max", "edge_residual_max", "edge_rows", "edge_spread",
+    "farthest_points", "gather",
     "gather_max", "has_bfloat16", "linear", "linear_max_mean", "low_precision", "nearest",
-    "plain_only", "stack_max", "weighted_sums",
+    "plain_only", "stack_max", "trimmed_max", "weighted_sums",
 ]  # fmt: skip

@@ -19,18 +19,11 @@ class Layer(NamedTuple):
     weight: Tensor  # (out, in)
     bias: Tensor  # (out,)
     slope: float
-    casts: dict[torch.dtype, Tensor] | None = None  # a place to keep them, if the weight never changes
 
 
 def product_weight(layer: Layer) -> Tensor:
     """The layer's weight, in the type in which to multiply by it."""
-    dtype = product_dtype(layer.weight)
-    if layer.casts is None:
-        return layer.weight.to(dtype)
-    if dtype not in layer.casts:
-        with torch.inference_mode(False):
-            layer.casts[dtype] = layer.weight.to(dtype)
-    return layer.casts[dtype]
+    return layer.weight.to(product_dtype(layer.weight))
 
 
 def activate(x: Tensor, slope: float) -> Tensor:
@@ -105,6 +98,15 @@ def stack_max(x: Tensor, layers: Sequence[Layer]) -> Tensor:
     return x.max(-2).values.to(layers[-1].weight.dtype)
 
 
+def trimmed_max(x: Tensor, weight: Tensor, first: int, last: int) -> Tensor:
+    """`x` (B, N, C) times `weight` (out, C), then each channel's mean from rank `first` to before `last`: (B, out).
+
+    Rank 0 is the largest value.
+    """
+    dtype = product_dtype(weight)
+    return functional.linear(x.to(dtype), weight.to(dtype)).topk(last, 1).values[:, first:].to(weight.dtype).mean(1)
+
+
 def weighted_sums(values: Tensor, weights: Tensor) -> Tensor:
     """The sums over K of `values` (..., K, C) under each of `weights` (..., K, W): (..., C, W)."""
     return values.mT @ weights.to(values.dtype)
@@ -132,3 +134,20 @@ def edge_rows(point_term: Tensor, centre_term: Tensor, index: Tensor, slope: flo
 def edge_max(point_term: Tensor, centre_term: Tensor, index: Tensor, slope: float, layers: Sequence[Layer]) -> Tensor:
     """A split layer as in `edge_rows`, one or more further `layers`, and the maximum over K: (B, S, out)."""
     return stack_max(activate(gather(point_term, index) + centre_term[:, :, None], slope), layers)
+
+
+def edge_residual_max(point_term: Tensor, centre_term: Tensor, index: Tensor, layers: Sequence[Layer]) -> Tensor:
+    """A split layer with ReLU as in `edge_rows`, residual blocks, and the maximum over K: (B, S, C).
+
+    Each pair of `layers`, one with ReLU and one without, is the branch of a block ReLU(x + branch(x)).
+    """
+    x = functional.relu(gather(point_term, index) + centre_term[:, :, None])
+    for narrow, widen in zip(layers[::2], layers[1::2], strict=True):
+        x = functional.relu(x + linear(linear(x, narrow), widen))
+    return x.max(2).values.to(layers[-1].weight.dtype)
+
+
+def edge_spread(values: Tensor, index: Tensor) -> Tensor:
+    """One standard deviation (B,) of all differences in `values` (B, N, C) from each group's first member."""
+    groups = gather(values, index)
+    return (groups - groups[:, :, :1]).flatten(1).std(1)

@@ -1,4 +1,4 @@
-"""bfloat16 matrix products, for training and search. JudgeStep never use them."""
+"""bfloat16 matrix products, for training and search. Verdicts never use them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

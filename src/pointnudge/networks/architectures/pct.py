@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from pointnudge import ops
 from pointnudge.networks.base import Network
-from pointnudge.networks.blocks.grouping import _ends, _product
+from pointnudge.networks.blocks.grouping import edge_ends, unbiased
 from pointnudge.networks.blocks.layers import MLP, Dense, head
 from pointnudge.networks.blocks.neighbourhoods import NearestGrouping
 from pointnudge.ops import Layer
@@ -23,13 +23,13 @@ class NeighbourEmbedding(NearestGrouping):
         centres = ops.gather(features, index[:, :, 0])
 
         def rows(edges: Tensor) -> Tensor:
-            neighbour, centre = _ends(index, edges, features, centres)
+            neighbour, centre = edge_ends(index, edges, features, centres)
             return torch.cat([neighbour - centre, centre], 1)
 
         first, *rest = self.mlp.fold(index.numel(), rows)
         on_difference, on_centre = first.weight.chunk(2, 1)
         centre_term = ops.linear(centres, Layer(on_centre - on_difference, first.bias, 1.0))
-        return xyz, ops.edge_max(_product(features, on_difference), centre_term, index, first.slope, rest)
+        return xyz, ops.edge_max(unbiased(features, on_difference), centre_term, index, first.slope, rest)
 
 
 class OffsetAttention(nn.Module):
@@ -42,7 +42,7 @@ class OffsetAttention(nn.Module):
         self.offset = MLP([width, width])
 
     def forward(self, x: Tensor) -> Tensor:
-        keys, values = _product(x, self.keys).to(self.keys.dtype), ops.linear(x, self.values.fold())
+        keys, values = unbiased(x, self.keys).to(self.keys.dtype), ops.linear(x, self.values.fold())
         attention = (keys @ keys.mT).softmax(2)
         attention = attention / (1e-9 + attention.sum(1, keepdim=True))
         return x + self.offset(x - attention.to(values.dtype).mT @ values)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from pointnudge import ops
 from pointnudge.networks.base import Network
-from pointnudge.networks.blocks.grouping import _ends, _product
+from pointnudge.networks.blocks.grouping import edge_ends, unbiased
 from pointnudge.networks.blocks.layers import MLP, chain, head
 from pointnudge.networks.blocks.neighbourhoods import NearestGrouping
 from pointnudge.ops import Layer
@@ -32,7 +32,7 @@ class Stage(NearestGrouping):
         scaled = features * (self.alpha / (ops.edge_spread(features, index)[:, None, None] + 1e-5))
         first, *rest = self._edge_layers(scaled, centres, index)
         on_difference, on_centre = first.weight.chunk(2, 1)
-        point_term = _product(scaled, on_difference).to(features.dtype)
+        point_term = unbiased(scaled, on_difference).to(features.dtype)
         centre_term = ops.linear(centres, Layer(on_centre, first.bias + on_difference @ self.beta, 1.0))
         x = ops.edge_residual_max(point_term, centre_term - ops.gather(point_term, index[:, :, 0]), index, rest)
         for branch in self.on_centres:
@@ -45,8 +45,8 @@ class Stage(NearestGrouping):
             return [dense.fold() for mlp in (self.first, *self.on_edges) for dense in cast(MLP, mlp)]
         count, sample = index.numel(), self.first.sample or index.numel()
         edges = (torch.arange(count) if count <= sample else torch.randint(count, (sample,))).to(index.device)
-        neighbour, centre = _ends(index, edges, scaled, centres)
-        origin = _ends(index, edges - edges % index.shape[2], scaled, centres)[0]
+        neighbour, centre = edge_ends(index, edges, scaled, centres)
+        origin = edge_ends(index, edges - edges % index.shape[2], scaled, centres)[0]
         x = torch.cat([neighbour - origin + self.beta, centre], 1)
         layers = self.first.fold_on(x)
         x = chain(x, layers)

@@ -2,5 +2,6 @@
 
 from pointnudge.networks.blocks.grouping import Ball, EdgeConv, SetAbstraction, interpolate
 from pointnudge.networks.blocks.layers import MLP, Dense, head
+from pointnudge.networks.blocks.trimmed import TrimmedPooling
 
-__all__ = ["MLP", "Ball", "Dense", "EdgeConv", "SetAbstraction", "head", "interpolate"]
+__all__ = ["MLP", "Ball", "Dense", "EdgeConv", "SetAbstraction", "TrimmedPooling", "head", "interpolate"]

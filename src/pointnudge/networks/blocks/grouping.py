@@ -25,7 +25,7 @@ class Grouping(nn.Module):
         return ops.gather(xyz, ops.farthest_points(xyz, self.scaled(count), start))
 
 
-def _ends(index: Tensor, edges: Tensor, points: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
+def edge_ends(index: Tensor, edges: Tensor, points: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
     """The neighbour's and the centre's row for some of the edges in `index` (B, S, K)."""
     neighbour = edges // index[0].numel() * points.shape[1] + index.flatten()[edges]
     return (
@@ -34,7 +34,8 @@ def _ends(index: Tensor, edges: Tensor, points: Tensor, centres: Tensor) -> tupl
     )
 
 
-def _product(x: Tensor, weight: Tensor) -> Tensor:
+def unbiased(x: Tensor, weight: Tensor) -> Tensor:
+    """x·weightᵀ, with no bias and no activation."""
     return ops.linear(x, Layer(weight, weight.new_zeros(len(weight)), 1.0))
 
 
@@ -52,15 +53,15 @@ def split_relative(mlp: MLP, xyz: Tensor, features: Tensor | None, centres: Tens
     """`mlp` on [neighbour's xyz − centre, neighbour's features]."""
 
     def rows(edges: Tensor) -> Tensor:
-        neighbour, centre = _ends(index, edges, xyz, centres)
+        neighbour, centre = edge_ends(index, edges, xyz, centres)
         if features is None:
             return neighbour - centre
-        return torch.cat([neighbour - centre, _ends(index, edges, features, centres)[0]], 1)
+        return torch.cat([neighbour - centre, edge_ends(index, edges, features, centres)[0]], 1)
 
     first, *rest = mlp.fold(index.numel(), rows)
-    point_term = _product(xyz, first.weight[:, :3])
+    point_term = unbiased(xyz, first.weight[:, :3])
     if features is not None:
-        point_term = point_term + _product(features, first.weight[:, 3:])
+        point_term = point_term + unbiased(features, first.weight[:, 3:])
     centre_term = ops.linear(centres, Layer(-first.weight[:, :3], first.bias, 1.0))
     return Split(point_term, centre_term, index, first.slope, rest)
 
@@ -110,12 +111,12 @@ class EdgeConv(Grouping):
         index = ops.nearest(space, space, self.scaled(self.neighbours))
 
         def rows(edges: Tensor) -> Tensor:
-            neighbour, centre = _ends(index, edges, x, x)
+            neighbour, centre = edge_ends(index, edges, x, x)
             return torch.cat([neighbour - centre, centre], 1)
 
         first, *rest = self.mlp.fold(index.numel(), rows)
         on_difference, on_point = first.weight.chunk(2, 1)
-        point_term = _product(x, on_difference)
+        point_term = unbiased(x, on_difference)
         centre_term = ops.linear(x, Layer(on_point - on_difference, first.bias, 1.0))
         if rest:
             return ops.edge_max(point_term, centre_term, index, first.slope, rest)

@@ -23,29 +23,23 @@ class Dense(nn.Module):
         self.bias = None if norm else initial.bias
         self.norm = nn.BatchNorm1d(outputs) if norm else None
         self.slope = slope
-        self._frozen: tuple[list[tuple[int, int]], Layer] | None = None
 
     def fold(self, rows: Tensor | None = None) -> Layer:
-        """This layer as one affine map, normalised by the statistics of `rows` (R, C) or the running ones."""
+        """This layer as one affine map, normalised by the statistics of `rows` (R, C) or the running ones.
+
+        It is never kept between passes: an edit through `weight.data` would leave no sign that it had gone stale.
+        """
         if self.norm is None:
             return Layer(self.weight, cast(Tensor, self.bias), self.slope)
         running = cast(tuple[Tensor, Tensor], (self.norm.running_mean, self.norm.running_var))
         if rows is not None:
-            self._frozen = None
             mean, variance = self._moments(rows)
             momentum = cast(float, self.norm.momentum)
             with torch.no_grad():
                 running[0].lerp_(mean, momentum)
                 running[1].lerp_(variance * (len(rows) / max(len(rows) - 1, 1)), momentum)
             return self._normalised(mean, variance)
-        tensors = (self.weight, self.norm.weight, self.norm.bias, *running)
-        if any(tensor.requires_grad for tensor in tensors):
-            return self._normalised(*running)
-        state = [(tensor.data_ptr(), tensor._version) for tensor in tensors]
-        if self._frozen is None or self._frozen[0] != state:
-            with torch.inference_mode(False), torch.no_grad():
-                self._frozen = state, self._normalised(*running)._replace(casts={})
-        return self._frozen[1]
+        return self._normalised(*running)
 
     def _moments(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         centre = rows.mean(0)
@@ -62,15 +56,19 @@ class Dense(nn.Module):
     def _normalised(self, mean: Tensor, variance: Tensor) -> Layer:
         assert self.norm is not None
         scale = self.norm.weight * torch.rsqrt(variance + self.norm.eps)
-        return Layer(self.weight * scale[:, None], self.norm.bias - mean * scale, self.slope)
+        return Layer(self.weight * scale[:, None], self.norm.bias.addcmul(mean, scale, value=-1), self.slope)
 
     def forward(self, x: Tensor) -> Tensor:
         """The layer on its own, in full precision: for one row per cloud, or for the final scores."""
-        if self.training and self.norm is not None:  # with few rows, normalising is cheaper than folding
-            self._frozen = None  # fused optimisers and BatchNorm change tensors without a new version
+        if self.training and self.norm is not None:
             return ops.activate(self.norm(nn.functional.linear(x, self.weight)), self.slope)
         with ops.low_precision(False):
-            return ops.linear(x, self.fold())
+            if (norm := self.norm) is None or x.ndim != 2:
+                return ops.linear(x, self.fold())
+            # With few rows, normalising them is cheaper than folding.
+            x = ops.linear(x, Layer(self.weight, torch.zeros_like(norm.bias), 1.0))
+            x = nn.functional.batch_norm(x, norm.running_mean, norm.running_var, norm.weight, norm.bias, eps=norm.eps)
+            return ops.activate(x, self.slope)
 
     def extra_repr(self) -> str:
         return f"{self.weight.shape[1]} → {self.weight.shape[0]}, slope={self.slope}"

@@ -5,8 +5,11 @@ from pointnudge.ops.cpu.edges import edge_max, edge_rows, gather_max
 from pointnudge.ops.cpu.matrices import linear, weighted_sums
 from pointnudge.ops.cpu.neighbours import ball_query, farthest_points, nearest
 from pointnudge.ops.cpu.pooling import linear_max_mean, stack_max
+from pointnudge.ops.cpu.ranks import trimmed_max
+from pointnudge.ops.cpu.residual import edge_residual_max
+from pointnudge.ops.cpu.spread import edge_spread
 
 __all__ = [
-    "ball_query", "density", "edge_max", "edge_rows", "farthest_points", "gather_max", "linear",
-    "linear_max_mean", "nearest", "stack_max", "weighted_sums",
+    "ball_query", "density", "edge_max", "edge_residual_max", "edge_rows", "edge_spread", "farthest_points",
+    "gather_max", "linear", "linear_max_mean", "nearest", "stack_max", "trimmed_max", "weighted_sums",
 ]  # fmt: skip

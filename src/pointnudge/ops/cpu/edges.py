@@ -119,7 +119,7 @@ def _to_terms(
                     for_centre[c] += value
 
 
-def _edges(points: Tensor, centres: Tensor, sources: Tensor, bounds: Tensor, slope: float, then: Layer) -> Tensor:
+def edge_values(points: Tensor, centres: Tensor, sources: Tensor, bounds: Tensor, slope: float, then: Layer) -> Tensor:
     """A split layer's output on each edge, in the type that `then` multiplies."""
     rows = torch.empty(len(sources), points.shape[2], dtype=product_dtype(then.weight))
     rows[int(bounds[-1]) :] = 0
@@ -127,7 +127,7 @@ def _edges(points: Tensor, centres: Tensor, sources: Tensor, bounds: Tensor, slo
     return rows
 
 
-def _terms(
+def term_gradients(
     gradient: Tensor, points: Tensor, centres: Tensor, sources: Tensor, bounds: Tensor, slope: float
 ) -> tuple[Tensor, Tensor]:
     """The gradients of a split layer's two terms, from that of its edges."""
@@ -142,13 +142,13 @@ class _SplitLayer(torch.autograd.Function):
         arguments = points, centres, index.flatten(), torch.arange(0, index.numel() + 1, index.shape[2])
         ctx.save_for_backward(*arguments)
         ctx.slope = slope
-        return _edges(*arguments, slope, then)
+        return edge_values(*arguments, slope, then)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         points, centres, sources, bounds = ctx.saved_tensors
-        return *_terms(gradient, points, centres, sources, bounds, ctx.slope), None, None, None
+        return *term_gradients(gradient, points, centres, sources, bounds, ctx.slope), None, None, None
 
 
 def edge_rows(point_term: Tensor, centre_term: Tensor, index: Tensor, slope: float, then: Layer) -> Tensor:
@@ -173,7 +173,7 @@ class _EdgeMax(torch.autograd.Function):
         _drop_padding(groups, sources, bounds)
         sources = sources[: rounded_up(int(bounds[-1]))]
         ctx.learning, ctx.slope, ctx.slopes = any(ctx.needs_input_grad[5:]), slope, [each.slope for each in layers]
-        rows = _edges(points, centres, sources, bounds, slope, layers[0])
+        rows = edge_values(points, centres, sources, bounds, slope, layers[0])
         best, kept = pooled(rows, bounds, None, layers, ctx.learning)
         ctx.save_for_backward(points, centres, sources, *kept)
         return best
@@ -183,7 +183,7 @@ class _EdgeMax(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         points, centres, sources, *kept = ctx.saved_tensors
         (values, rows, bounds), learned = unpooled(gradient, kept, ctx.slopes, ctx.learning)
-        return *_terms(values, points, centres, sources[rows], bounds, ctx.slope), None, None, None, *learned
+        return *term_gradients(values, points, centres, sources[rows], bounds, ctx.slope), None, None, None, *learned
 
 
 def edge_max(point_term: Tensor, centre_term: Tensor, index: Tensor, slope: float, layers: Sequence[Layer]) -> Tensor:

@@ -9,7 +9,7 @@ from numba import prange
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from pointnudge.ops.cpu.edges import _edges, _terms
+from pointnudge.ops.cpu.edges import edge_values, term_gradients
 from pointnudge.ops.cpu.kernel import Array, kernel, stored, wide
 from pointnudge.ops.cpu.matrices import affine_gradients, product, through_activation
 from pointnudge.ops.cpu.stack import parameters
@@ -58,7 +58,7 @@ class _ResidualMax(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, points: Tensor, centres: Tensor, index: Tensor, first: Layer, *tensors: Tensor) -> Tensor:
         edges = points, centres, index.flatten(), torch.arange(0, index.numel() + 1, index.shape[2])
-        x = _edges(*edges, 0.0, first)
+        x = edge_values(*edges, 0.0, first)
         best = torch.empty(index.shape[0] * index.shape[1], x.shape[1], dtype=torch.float32)
         winner = torch.empty_like(best, dtype=torch.int32)
         kept: list[Tensor] = []
@@ -93,7 +93,7 @@ class _ResidualMax(torch.autograd.Function):
             rows, learned = for_x.add_(rows), of_narrow + of_widen + learned
             if start:
                 rows = through_activation(rows, x, 0.0)
-        return *_terms(rows, points, centres, sources, bounds, 0.0), None, None, *learned
+        return *term_gradients(rows, points, centres, sources, bounds, 0.0), None, None, *learned
 
 
 def edge_residual_max(point_term: Tensor, centre_term: Tensor, index: Tensor, layers: Sequence[Layer]) -> Tensor:
