@@ -99,8 +99,24 @@ def radii(points: Tensor) -> Tensor:
     return (xyz - xyz.mean(1, keepdim=True)).norm(dim=2).amax(1)
 
 
+def centroids(clouds: Clouds) -> Tensor:
+    """Each cloud's mean position: (B, 1, 3)."""
+    mask = valid_mask(clouds)[:, :, None]
+    return (clouds.points[:, :, :3] * mask).sum(1, keepdim=True) / mask.sum(1, keepdim=True)
+
+
+def with_xyz(clouds: Clouds, xyz: Tensor) -> Clouds:
+    """The clouds at other positions, with the channels that they had."""
+    return Clouds(torch.cat([xyz, clouds.points[:, :, 3:]], 2), clouds.lengths)
+
+
+def unit_sphere(clouds: Clouds) -> Tensor:
+    """Each cloud's xyz, centred and scaled to radius 1."""
+    xyz = repeated(clouds)[:, :, :3] - centroids(clouds)
+    return xyz / xyz.norm(dim=2, keepdim=True).amax(1, keepdim=True).clamp(min=1e-30)
+
+
 def in_unit_sphere(clouds: Clouds) -> bool:
     """Whether most of the clouds are about centred and of radius 1, as normalised data sets have them."""
-    xyz, mask = repeated(clouds)[:, :, :3], valid_mask(clouds)[:, :, None]
-    centres = (xyz * mask).sum(1) / mask.sum(1)
-    return bool(centres.norm(dim=1).median() < 0.25 and 0.8 < xyz.norm(dim=2).amax(1).median() < 1.25)
+    reach = repeated(clouds)[:, :, :3].norm(dim=2).amax(1)
+    return bool(centroids(clouds).norm(dim=2).median() < 0.25 and 0.8 < reach.median() < 1.25)
