@@ -46,7 +46,7 @@ def test_a_cluster_that_cannot_work_is_reported(experiment, monkeypatch, caplog,
     monkeypatch.setattr(cluster, "_POLL", 0.1)
     monkeypatch.setattr(cluster, "_PATIENCE", 0.3)
     settings = {"processes": False, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": "1MB"}
-    with LocalCluster(n_workers=workers, **settings) as idle:
+    with LocalCluster(n_workers=workers, protocol="tcp", **settings) as idle:
         while any(worker.status.name != "paused" for worker in idle.scheduler.workers.values()):
             time.sleep(0.05)
         with pytest.raises(pn.PointnudgeError, match=message):

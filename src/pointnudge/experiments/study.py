@@ -72,6 +72,7 @@ class Study:
     models: dict[str, Victim]
     rows: list[RowPlan]
     seed: int = 0
+    metrics: tuple[str, ...] = ()  # optional ones; they are measured from the stored clouds, so no key has them
     _keys: dict[Step, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

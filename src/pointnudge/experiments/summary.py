@@ -40,14 +40,13 @@ class _RowSummary:
     """One row's totals and examples, built up shard by shard."""
 
     def __init__(self, study: Study, plan: RowPlan) -> None:
-        self.study, self.plan, self.totals = study, plan, Totals(study.task)
+        self.study, self.plan, self.totals = study, plan, Totals(study.task, study.metrics)
         self.examples: list[dict[str, Any]] = []
         self.notes: set[str] = set()
         self.seconds = 0.0
 
-    def add(self, load: Callable[[Step], Arrays]) -> None:
+    def add(self, load: Callable[[Step], Arrays], result: Result) -> None:
         made, verdicts = load(self.plan.judging.attacking), load(self.plan.judging)
-        result = Result.from_arrays(made)
         judged = Judgement(*(torch.tensor(verdicts[name]) for name in Judgement._fields))
         bare, before = (torch.tensor(load(each)["predictions"]) for each in self.study.baselines(self.plan))
         fooled = self.totals.add_attack(result, bare, before, judged)
@@ -91,12 +90,13 @@ def _summarise(study: Study, store: Store, shards: Shards) -> tuple[dict[str, An
     described: dict[str, Any] = {"classes": study.classes, "names": [], "identities": [], "labels": []}
     for shard in shards.keys:
         load = cache(lambda step, shard=shard: store.read(shard, study.key(step)))
-        clean = Result.from_arrays(load(study.clean))
+        result = cache(lambda step, load=load: Result.from_arrays(load(step)))  # rows share its optional metrics
+        clean = result(study.clean)
         described["names"] += clean.names or ()
         described["identities"] += [f"{each:016x}" for each in identities(clean.clean_clouds).tolist()]
         described["labels"] += () if study.task.per_point else clean.labels.tolist()
         for summary in summaries:
-            summary.add(load)
+            summary.add(load, result(summary.plan.judging.attacking))
     return described, summaries
 
 

@@ -79,6 +79,9 @@ class PointNet(Network):
     def before_pooling(self, points: Tensor) -> Tensor:
         return self.encoder.whole(self.encoder.each(points))
 
+    def pooled(self, points: Tensor) -> Tensor:
+        return self.encoder(points)
+
     def after_pooling(self, pooled: Tensor) -> Tensor:
         return self.head(pooled)
 
