@@ -77,4 +77,4 @@ def test_the_victim_is_judged_behind_its_defence():
 
 def test_a_model_of_one_class_is_refused(pointnet):
     chairs = pn.load_data(limit=2, points=64, classes="chair")
-    assert "one class only" in mismatch(pn.Victim(lambda points: pointnet(points)[:, 8:9], output="logits"), chairs)
+    assert "one class only" in mismatch(pointnet.restricted(["chair"]), chairs)

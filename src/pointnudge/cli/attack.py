@@ -21,6 +21,10 @@ def attack(
     target: Annotated[
         str | None, Option(help="The class to reach: a name, a number, random, or data for the file's own.")
     ] = None,
+    metric: Annotated[
+        list[str] | None,
+        Option(help="Also measure curvature, curvature_spread, knn_distance, uniformity, emd or seconds; repeatable."),
+    ] = None,
     json: options.Json = False,
 ) -> None:
     """Run one attack, through any defences, and save the clouds. Any budget option replaces the default."""
@@ -28,14 +32,18 @@ def attack(
     from pointnudge.budget import Budget
     from pointnudge.evaluation.single import attacked
     from pointnudge.report.tables import heading, text
+    from pointnudge.result import optional_metrics
 
     method, budget = Attack.parse(spec), Budget(points=points, radius=radius, box=box, l2=l2)
+    metrics = optional_metrics(metric or ())
     options.check_output(out, (".npz",), [model, data, inputs.weights])
     with terminal.working():
         victim, source = inputs.load(model, data)
-        outcome = attacked(victim, source.read(), method, budget if budget.limits() else None, target, inputs.seed)
+        outcome = attacked(
+            victim, source.read(), method, budget if budget.limits() else None, target, inputs.seed, metrics
+        )
     result = outcome.result
-    result.save(out)
+    result.save(out, metrics=metrics)
     terminal.print_notes(result.notes)
     if json:
         described = {

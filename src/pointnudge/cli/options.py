@@ -61,15 +61,24 @@ class Inputs(ModelOptions):
 
     def load(self, model: str, path: Path | None) -> tuple["Victim", "Source"]:
         """The model, and the clouds in the frame that it expects."""
-        from pointnudge.data.selection import class_names
+        from pointnudge.detection import DETECTION
         from pointnudge.evaluation.frames import framed_for
+        from pointnudge.evaluation.objects import examples_for
 
-        # A model that is left with one class cannot be wrong, so a single name chooses among the data alone.
-        alone = bool(self.classes) and len(class_names(self.classes or "")) == 1
-        victim, source = (replace(self, classes=None) if alone else self).victim(model), self.data(path)
-        if alone and victim.classes is None:
-            raise PointnudgeError("--classes must name each of the model's outputs, as they have no names")
-        return victim, framed_for(victim, source)
+        victim = self._unrestricted(model) or self.victim(model)
+        if victim.task == DETECTION:  # the limit counts objects that it can find
+            source = framed_for(victim, replace(self, limit=None).data(path))
+            return victim, examples_for(victim, source, self.limit, self.seed)
+        return victim, examples_for(victim, framed_for(victim, self.data(path)))
+
+    def _unrestricted(self, model: str) -> "Victim | None":
+        """A classifier left with one class could not be wrong, so a single name chooses among the data alone."""
+        from pointnudge.data.selection import class_names
+
+        if not self.classes or len(class_names(self.classes)) > 1:
+            return None
+        victim = replace(self, classes=None).victim(model)
+        return victim if victim.classes and victim.task is None else None
 
 
 def with_inputs(command: Callable[..., None]) -> Callable[..., None]:

@@ -8,6 +8,7 @@ _LISTED = 20
 @options.with_inputs
 def predict(inputs: options.Inputs, model: options.Model, data: options.Data, json: options.Json = False) -> None:
     """Predict each cloud's class, and measure accuracy."""
+    from pointnudge.detection import DETECTION
     from pointnudge.evaluation.examples import class_name
     from pointnudge.evaluation.prediction import predicted
     from pointnudge.report.tables import heading
@@ -33,6 +34,8 @@ def predict(inputs: options.Inputs, model: options.Model, data: options.Data, js
             commonest = class_name(found.classes, int(labels.flatten().mode().values))
             print(f"{name}: {'mostly ' * labels.ndim}{commonest}")
     if rate := found.accuracy:
-        print(f"Accuracy {rate}: {rate.count:,} of {rate.total:,} {rate.of}")
+        print(
+            f"{'Recall' if found.task == DETECTION else 'Accuracy'} {rate}: {rate.count:,} of {rate.total:,} {rate.of}"
+        )
     for name, value in found.measures.items():
         print(f"{heading(name)} {value or 0:.1%}")

@@ -7,7 +7,7 @@ from typing import Any
 
 from pointnudge.data.dataset import Dataset
 from pointnudge.data.formats.containers import HDF5
-from pointnudge.data.layouts import arrays, folders, rooms, s3dis
+from pointnudge.data.layouts import arrays, folders, lidar, rooms, s3dis
 from pointnudge.data.layouts.listing import SPLITS, children, choose_splits, listed_files
 from pointnudge.data.selection import class_names, drawn, of_classes
 from pointnudge.data.shapes import open_generated
@@ -97,6 +97,8 @@ def _recognised(path: Path, request: Request) -> Source:
 
 def _release(folder: Path, request: Request) -> Source | None:
     """The clouds of a folder that is laid out as one of the public releases."""
+    if (scans := lidar.open_scans(folder, request)) is not None:
+        return scans
     if (folder / "room_filelist.txt").is_file():
         return s3dis.open_blocks(folder, request)
     for release in ("modelnet40", "modelnet10"):

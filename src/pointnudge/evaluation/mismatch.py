@@ -7,6 +7,7 @@ from torch import Tensor
 
 from pointnudge.clouds import Clouds, repeated, unit_sphere, with_xyz
 from pointnudge.data import Dataset, Source
+from pointnudge.detection import DETECTION
 from pointnudge.evaluation.hollow import constant_answer, top_share, undecided, wrong_unit
 from pointnudge.evaluation.inputs import UNLABELLED, read, spread_over, task_for
 from pointnudge.goal import Goal
@@ -23,7 +24,7 @@ def _is_labelled(sample: Dataset) -> bool:
 
 def accuracy_warnings(victim: Victim, data: Dataset | Source, accuracy: Rate) -> list[str]:
     """A note for results that may be hollow: those with a low clean `accuracy`, or without labels to measure it."""
-    if accuracy.high >= 0.8 and _is_labelled(read(data, slice(1))):
+    if victim.task == DETECTION or (accuracy.high >= 0.8 and _is_labelled(read(data, slice(1)))):
         return []
     found = mismatch(victim, spread_over(data, task_for(victim, data).sampled))
     return [] if found is None else [f"For {victim.name}, {found}."]
@@ -34,7 +35,7 @@ def mismatch(victim: Victim, sample: Dataset) -> str | None:
 
     The sample may be unlabelled.
     """
-    if victim.task is not None and victim.task.name == "detection":
+    if victim.task == DETECTION:
         return None  # its examples are all of the classes that it finds, so there is no chance to compare with
     clouds = Clouds(sample.points, sample.lengths)
     verdict = victim.verdict(clouds, 0)

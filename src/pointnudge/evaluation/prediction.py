@@ -6,17 +6,19 @@ from torch import Tensor
 
 from pointnudge import progress
 from pointnudge.clouds import Clouds, valid_mask
-from pointnudge.data import Dataset, Source
 from pointnudge.evaluation.inputs import in_parts, task_for
 from pointnudge.evaluation.mismatch import accuracy_warnings
+from pointnudge.evaluation.objects import Data, examples_for
 from pointnudge.evaluation.totals import Totals
 from pointnudge.goal import Goal
 from pointnudge.metrics import Rate
+from pointnudge.task import Task
 from pointnudge.victims.victim import Victim
 
 
 @dataclass
 class Predictions:
+    task: Task
     classes: tuple[str, ...] | None
     names: list[str] = field(default_factory=list)
     predictions: list[Tensor] = field(default_factory=list)  # per cloud: its class, or one for each point
@@ -30,9 +32,10 @@ class Predictions:
         return sum(each.numel() for each in self.predictions)
 
 
-def predicted(victim: Victim, data: Dataset | Source, seed: int = 0) -> Predictions:
-    found = Predictions(victim.classes or data.classes)
+def predicted(victim: Victim, data: Data, seed: int = 0) -> Predictions:
+    data = examples_for(victim, data)
     task = task_for(victim, data)
+    found = Predictions(task, victim.classes or data.classes)
     totals = Totals(task)
     with progress.task("Predicting", len(data)) as advance:
         for part in in_parts(data):

@@ -1,5 +1,6 @@
 """One attack on clouds in memory, with its metrics."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from pointnudge.attacks import attack
@@ -9,6 +10,7 @@ from pointnudge.data import Dataset
 from pointnudge.errors import PointnudgeError
 from pointnudge.evaluation.inputs import labelled_for, task_for
 from pointnudge.evaluation.mismatch import accuracy_warnings
+from pointnudge.evaluation.objects import examples_for
 from pointnudge.evaluation.totals import Totals, judge
 from pointnudge.metrics import Rate
 from pointnudge.result import Result
@@ -24,9 +26,15 @@ class Attacked:
 
 
 def attacked(
-    victim: Victim, data: Dataset, method: Attack, budget: Budget | None, target: str | None, seed: int
+    victim: Victim,
+    data: Dataset,
+    method: Attack,
+    budget: Budget | None,
+    target: str | None,
+    seed: int,
+    metrics: Sequence[str] = (),
 ) -> Attacked:
-    data = labelled_for(victim, data, seed)
+    data = labelled_for(victim, examples_for(victim, data), seed)
     task = task_for(victim, data)
     if target == "data" and data.targets is None:
         raise PointnudgeError("the target cannot be 'data': the data holds no targets")
@@ -38,9 +46,10 @@ def attacked(
     before = victim.predict(data.points, data.lengths, seed=seed)
     defended = victim.defenses != victim.undefended().defenses
     bare = victim.undefended().predict(data.points, data.lengths, seed=seed) if defended else before
-    totals = Totals(task)
+    result = replace(result.described(data), clean_predictions=before)
+    totals = Totals(task, metrics)
     totals.add_attack(result, bare, before, judge(victim, result, task, seed))
     rates, means = totals.rates(), totals.means()
     notes = (*data.notes, *result.notes, *accuracy_warnings(victim, data, rates["clean_accuracy"]))
-    result = replace(result.described(data), notes=notes)
+    result = replace(result, notes=notes)
     return Attacked(result, method.access + ", through the defence" * defended, rates, means)

@@ -6,6 +6,7 @@ from pointnudge.budget import LIMITS
 from pointnudge.errors import PointnudgeError, unknown
 from pointnudge.evaluation.rows import CONTEXT, MEASURES, SETUP
 from pointnudge.experiments.plan import Plan
+from pointnudge.result import OPTIONAL
 
 
 def setting_columns(plan: Plan) -> dict[str, str]:
@@ -30,6 +31,12 @@ def _uses(plan: Plan) -> Iterator[tuple[str, list[str]]]:
         yield "best", [*plan.best.per, plan.best.measure]
     if plan.paper is not None:
         yield "paper", [*plan.paper.keys, *plan.paper.measures]
+
+
+def metrics_of(plan: Plan) -> tuple[str, ...]:
+    """The optional metrics that the plan asks for, or that one of its tables or charts shows."""
+    named = {*plan.metrics, *(name for _, names in _uses(plan) for name in names)}
+    return tuple(name for name in OPTIONAL if name in named)
 
 
 def check_columns(plan: Plan) -> None:

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from pointnudge.budget import Budget
 from pointnudge.errors import PointnudgeError, unknown
+from pointnudge.result import optional_metrics
 from pointnudge.settings import Settings, as_list
 
 _SHIPPED = Path(__file__).with_name("plans")
@@ -109,6 +110,7 @@ class Plan(Settings):
     heading: str = Field("Experiment", alias="title")
     seed: int = Field(0, ge=0)
     passes: int = Field(5, gt=0)
+    metrics: Names = []
     data: Data = Data()
     models: dict[str, str | Model] = {}
     grid: Annotated[list[Grid], _listed] = Field(min_length=1)
@@ -119,6 +121,11 @@ class Plan(Settings):
     paper: Paper | None = None
     claims: list[str] = []
     differences: list[str] = []
+
+    @field_validator("metrics")
+    @classmethod
+    def _known(cls, names: list[str]) -> list[str]:
+        return list(optional_metrics(names))
 
     @classmethod
     def title(cls) -> str:
