@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,7 +17,10 @@ from pointnudge.detection import OBJECT, own_points
 from pointnudge.errors import PointnudgeError
 from pointnudge.result import Result
 from pointnudge.victims.detector import Detector
+from pointnudge.victims.object_scores import Aim
 from pointnudge.victims.victim import Verdict, Victim
+
+AIMS: tuple[Aim, ...] = ("box", "score")
 
 
 def put_back(points: Tensor, example: Tensor, own: Tensor) -> Tensor:
@@ -40,8 +44,8 @@ def taken_out(changed: Tensor, own: Tensor) -> Tensor:
 class ObjectView(Victim):
     """A detector as a classifier of one object's `points`, around which the rest of the scan stays as it is."""
 
-    def __init__(self, detector: Detector, example: Tensor) -> None:
-        vars(self).update(vars(detector.searching()))
+    def __init__(self, detector: Detector, example: Tensor, aim: Aim) -> None:
+        vars(self).update(vars(detector.searching(aim)))
         self._detector, self.example, self.own = detector, example, own_points(example)
         self.points = example[self.own]
 
@@ -76,6 +80,19 @@ def _fitted(budget: Budget, method: Attack, count: int) -> Budget:
     return replace(budget, points=min(budget.points, count - (method.changes == "removes")))
 
 
+def _with_each_aim(run: Callable[..., Result], detector: Detector, example: Tensor, aims: Sequence[Aim]) -> Result:
+    """One run per aim, until one hides the object. A loss that mixed the aims would reach neither."""
+    held, only = None, torch.tensor([0])
+    for aim in aims:
+        view = ObjectView(detector, example, aim)
+        result = run(view, view.points[None], [detector.label_of(example)])
+        held = result if held is None else held.updated(only, result, result.success)
+        if held.success.all():
+            break
+    assert held is not None
+    return held
+
+
 def attack_objects(
     attack: Callable[..., Result],
     detector: Detector,
@@ -93,11 +110,11 @@ def attack_objects(
     results, scans = [], []
     with progress.task(f"Attacking with {method.title()}", len(clouds.points)) as advance, progress.shown_by(None):
         for row, example in enumerate(_examples(clouds)):
-            view = ObjectView(detector, example)
-            fitted = _fitted(budget[torch.tensor([row])], method, len(view.points))
-            label = [detector.label_of(example)]
-            results.append(attack(view, view.points[None], label, method, budget=fitted, seed=seed, channels=channels))
-            scans.append(put_back(results[-1].points, example, view.own)[0])
+            own = own_points(example)
+            fitted = _fitted(budget[torch.tensor([row])], method, int(own.sum()))
+            run = partial(attack, method=method, budget=fitted, seed=seed, channels=channels)
+            results.append(_with_each_aim(run, detector, example, AIMS[: 1 if method.access == "none" else None]))
+            scans.append(put_back(results[-1].points, example, own)[0])
             advance(1)
     joined: dict[str, Any] = {
         each.name: torch.cat([getattr(result, each.name) for result in results])

@@ -17,7 +17,7 @@ from pointnudge.errors import PointnudgeError, unknown
 from pointnudge.hashing import fingerprint
 from pointnudge.victims.detector_outputs import Origin
 from pointnudge.victims.fingerprints import model_fingerprint
-from pointnudge.victims.object_scores import Matching, ObjectScores
+from pointnudge.victims.object_scores import Aim, Matching, ObjectScores
 from pointnudge.victims.victim import Victim
 
 _SETTINGS = ("iou", "threshold", "channels", "origin", "context")
@@ -106,9 +106,9 @@ class Detector(Victim):
             raise unknown("detector setting", name, _SETTINGS)
         return self._scoring(matching=replace(self.settings, **settings))
 
-    def searching(self) -> Self:
-        """This detector as a search runs it: on an object's surroundings alone, where it can."""
-        return self._scoring(searching=True)
+    def searching(self, aim: Aim) -> Self:
+        """This detector as a search with that `aim` runs it: on an object's surroundings alone, where it can."""
+        return self._scoring(aim=aim)
 
     def restricted(self, classes: str | Sequence[str]) -> Self:
         """This detector, judged on objects of some of its classes only. If its labels had no names, these are they."""

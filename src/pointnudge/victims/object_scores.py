@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import torch
 from torch import Tensor
@@ -17,8 +17,11 @@ from pointnudge.plugins import summary
 from pointnudge.victims.adapter import NoGradient
 from pointnudge.victims.detector_outputs import Origin, read_detections
 
+Aim = Literal["box", "score"]  # the two ways to lose an object: its box slides off it, or its score falls
+
 _SOFTNESS = 0.05  # of IoU: how gradually a box stops counting as it slides off the object
 _SAFETY = 1e-3  # a search stops only this far past the limits, so that rounding cannot undo its success
+_W = 0.1
 _UNNAMED = "Car"
 
 
@@ -55,14 +58,15 @@ class ObjectScores(Network):
     """Examples (B, N, C) to logits (B, K + 1) for the K `classes` and "missed".
 
     Which logit is largest says exactly whether the object is found. By how much says how firmly, which guides a
-    search. While `searching`, only the object's surroundings are computed, until the object seems hidden.
+    search. While a search has an `aim`, only the object's surroundings are computed, until the object seems hidden.
     """
 
     def __init__(
         self, detector: Callable[..., Any], matching: Matching, classes: tuple[str, ...], device: torch.device | None
     ) -> None:
         super().__init__(channels=None)
-        self.detector, self.matching, self.classes, self.searching = detector, matching, classes, False
+        self.detector, self.matching, self.classes = detector, matching, classes
+        self.aim: Aim | None = None
         self.anchor: Tensor
         self.register_buffer(
             "anchor", torch.zeros((), device=device), persistent=False
@@ -105,13 +109,15 @@ class ObjectScores(Network):
     def _logits(self, example: Tensor) -> Tensor:
         (box, code), scan = object_of(example), scan_of(example)
         place, label = (place_of(code, names) for names in (self.classes, self.matching.classes))
-        cropped = self._near(scan, box) if self.searching or scan.requires_grad else None
+        cropped = self._near(scan, box) if self.aim or scan.requires_grad else None
         found, votes = cropped or (self.detect(scan),) * 2
         is_found = self._matches(found, box, label)
         if cropped and not is_found:
             with torch.no_grad(), ops.low_precision(False):
                 is_found = self._matches(self.detect(scan.detach()), box, label)
         strength = self._strength(votes.chosen(votes.labels == label), box)
+        if self.aim == "box" and is_found:
+            strength = 10 * self._fit(found, box, label) + _W * strength
         lead = 0.01 + functional.softplus(strength if is_found else -strength)
         if not is_found:  # no box may be left to carry a gradient
             lead = -lead + 0 * scan[0, 0]
@@ -132,9 +138,15 @@ class ObjectScores(Network):
 
     @torch.no_grad()
     def _matches(self, found: Detections, box: Tensor, label: int) -> bool:
-        share = 1 - _SAFETY * self.searching
-        boxes = found.boxes[(found.labels == label) & (found.scores >= self.matching.threshold * share)]
-        return bool((overlaps(boxes, box) >= self.matching.iou * share).any())
+        share = 1 - _SAFETY if self.aim else 1
+        return bool((self._overlaps(found, box, label, share) >= self.matching.iou * share).any())
+
+    def _overlaps(self, found: Detections, box: Tensor, label: int, share: float = 1) -> Tensor:
+        return overlaps(found.boxes[(found.labels == label) & (found.scores >= self.matching.threshold * share)], box)
+
+    def _fit(self, found: Detections, box: Tensor, label: int) -> Tensor:
+        """A soft maximum of the overlaps of the detections that count."""
+        return (functional.pad(self._overlaps(found, box, label), (0, 1)) / _SOFTNESS).logsumexp(0) * _SOFTNESS
 
     def _strength(self, votes: Detections, box: Tensor) -> Tensor:
         """A soft maximum of the log-odds of the boxes on the object. Lower scores and worse boxes both lower it."""

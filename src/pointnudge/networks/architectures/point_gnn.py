@@ -149,7 +149,9 @@ def _merged(votes: Detections) -> Detections:
         with torch.no_grad():
             group = overlaps(votes.boxes[left], votes.boxes[left[0]]) > _MERGED_OVERLAP
         group[0] = True
-        boxes.append(votes.boxes[left[group]].quantile(0.5, dim=0, keepdim=True))
+        members = votes.boxes[left[group]]
+        mean = members.mean(0, keepdim=True)  # lends its gradient: a median's reaches one vote, which others replace
+        boxes.append(members.detach().quantile(0.5, dim=0, keepdim=True) + (mean - mean.detach()))
         leaders.append(left[:1])
         left = left[~group]
     return votes.chosen(torch.cat(leaders))._replace(boxes=torch.cat(boxes))
