@@ -1,16 +1,21 @@
 import pytest
 import torch
 import trimesh
+from safetensors.torch import load_file
 
 import pointnudge as pn
-from pointnudge.networks import load_network
+from pointnudge.channels import COLOURS, NORMALS, XYZ
+from pointnudge.networks import build
 from pointnudge.training import recipes
-from pointnudge.training.augment import turned
+from pointnudge.training.augment import stretched, turned
+from pointnudge.training.loop import OBJECTIVES
 from pointnudge.training.objectives import Segmentation
+from pointnudge.training.optimiser import Optimiser
 from pointnudge.training.recipe import recipe_for
 from pointnudge.training.restoring import surface_distance
+from pointnudge.training.resuming import ResumeFile
 from pointnudge.training.solids import INSIDE, SURFACE_POINTS, load_solids
-from tests.toys import clouds
+from tests.toys import Tiny, clouds
 
 DATA = pn.load_data(split="train", limit=48, points=96, classes=["chair", "bottle", "table"])
 
@@ -36,23 +41,77 @@ def test_a_classifier_learns_and_an_interrupted_run_ends_the_same(tmp_path):
     assert len(list(tmp_path.iterdir())) == 2
 
 
-@pytest.mark.parametrize("name", [name for name in recipes() if not name.endswith("-b")])
-def test_every_recipe_trains(name, tmp_path):
-    data = DATA.take(slice(5))
+@pytest.mark.parametrize("name", [name for name in recipes() if not name.endswith(("-b", "-finish"))])
+def test_a_step_of_every_recipe_lowers_its_loss(name):
+    data, recipe = DATA.take(slice(4)), recipe_for(name, rate=2e-4)
     if "segmenter" in name:
         data = pn.Dataset(data.points.repeat(1, 1, 3), (data.points[:, :, 1] > 0).long(), up="z")
-    (epoch,) = pn.train(name, data, tmp_path / "model.safetensors", epochs=1, batch=4)
-    network = load_network(tmp_path / "model.safetensors")
-    assert epoch.loss > 0 and all(parameter.isfinite().all() for parameter in network.parameters())
+    objective = OBJECTIVES[recipe.task](data, recipe, torch.device("cpu"))
+    torch.manual_seed(0)
+    network = build(recipe.architecture, **objective.network_settings() | recipe.network)
+
+    def loss():
+        torch.manual_seed(1)
+        return objective.loss(network, torch.arange(4), 1.0 if recipe.task != "upsampling" else 0.25)
+
+    (before := loss()).backward()
+    Optimiser(network, recipe).step(0.5)
+    assert loss() < before
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda raw: raw[:999], lambda raw: b"", lambda raw: raw.replace(b"\0\0\x80?", b"1111")]
+)
+def test_a_damaged_resume_file_is_named(damage, tmp_path):
+    file = ResumeFile(tmp_path / "m.resume", "job")
+    file.write({"network": {"weight": torch.ones(500)}})
+    assert file.read()["network"]["weight"].sum() == 500
+    file.path.write_bytes(damage(file.path.read_bytes()))
+    with pytest.raises(pn.PointnudgeError, match=r"m\.resume is damaged"):
+        file.read()
 
 
 def test_adversarial_fine_tuning_uses_its_attack(tmp_path):
     def loss(**more):
-        return pn.train("pointnet", DATA, tmp_path / "m.safetensors", start="pointnet", epochs=1, rate=1e-5, **more)[
-            0
-        ].loss
+        few = DATA.take(slice(None, None, 3))
+        return pn.train("pointnet", few, tmp_path / "m.safetensors", start="pointnet", epochs=1, **more)[0].loss
 
     assert loss(adversary="gradient:steps=3,epsilon=0.05", budget={"radius": 0.15}) > loss() + 0.1
+
+
+def test_only_normals_turn_with_the_points():
+    unit = torch.nn.functional.normalize(clouds(16, 20), dim=2)
+    points = torch.cat([unit, unit], 2)
+    assert torch.equal(turned(points, "y", XYZ + COLOURS)[:, :, 3:], unit)
+    with_normals = turned(points, "y", XYZ + NORMALS)
+    torch.testing.assert_close(with_normals[:, :, 3:], with_normals[:, :, :3])
+    assert not torch.allclose(with_normals, points)
+
+
+def test_normals_stay_perpendicular_to_a_stretched_surface():
+    normal = torch.nn.functional.normalize(torch.tensor([1.0, 2, 3]), dim=0).expand(1, 30, 3)
+    plane = torch.linalg.cross(clouds(1, 30), normal)
+    xyz, normals = stretched(torch.cat([plane, normal], 2), 2.0, 0.0, XYZ + NORMALS).split(3, 2)
+    assert (xyz * normals).sum(2).abs().max() < 1e-5
+
+
+def test_a_classifier_learns_from_intensity(tmp_path):
+    labels = torch.arange(32) % 2
+    points = torch.cat([clouds(32, 32), labels[:, None, None].expand(-1, 32, 1)], 2)
+    data = pn.Dataset(points, labels, channels=(*XYZ, "intensity"))
+    pn.train("pointnet-robust", data, tmp_path / "m.safetensors", epochs=4, batch=8, coarse=0, against={})
+    assert torch.equal(pn.load_model(tmp_path / "m.safetensors").predict(points), labels)
+
+
+@pytest.mark.parametrize("name", ["own.safetensors", "own.pt"])
+def test_an_own_model_is_trained_as_a_copy_that_its_own_code_loads(name, tmp_path):
+    model = Tiny(3)
+    pn.train(model, DATA, tmp_path / name, epochs=20, batch=12, rate=0.02)
+    assert all(map(torch.equal, model.state_dict().values(), Tiny(3).state_dict().values()))
+    model.load_state_dict(torch.load(tmp_path / name) if name.endswith(".pt") else load_file(tmp_path / name))
+    assert (pn.Victim(model).predict(DATA.points) == DATA.labels).float().mean() > 0.9
+    with pytest.raises(pn.PointnudgeError, match=r"file\.py:factory"):
+        pn.load_model(tmp_path / name)
 
 
 def test_watertight_meshes_give_exact_labels(tmp_path):
@@ -61,7 +120,8 @@ def test_watertight_meshes_give_exact_labels(tmp_path):
     solids = load_solids(tmp_path, None, None)
     inside = solids.points[:, SURFACE_POINTS:].abs().amax(2) < 3**-0.5
     assert ((solids.labels[:, SURFACE_POINTS:] == INSIDE) == inside).float().mean() > 0.999
-    assert pn.train("onet", tmp_path, tmp_path / "onet.safetensors", epochs=1)[0].loss > 0
+    epochs = pn.train("onet", tmp_path, tmp_path / "onet.safetensors", epochs=8, rate=3e-4)
+    assert epochs[-1].loss < 0.8 * epochs[0].loss
     trimesh.Trimesh([[0, 0, 0], [1, 0, 0], [0, 1, 0]], [[0, 1, 2]]).export(tmp_path / "open.obj")
     with pytest.raises(pn.PointnudgeError, match="not watertight"):
         load_solids(tmp_path, None, None)

@@ -6,6 +6,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
+from pointnudge.data.mesh import surface_points
 from pointnudge.defenses.implicit import Implicit
 from pointnudge.networks.architectures.occupancy import EXTENT, OccupancyNetwork
 from pointnudge.randomness import Draws
@@ -38,7 +39,6 @@ class ONetRemesh(Implicit):
     def on_surface(self, network: OccupancyNetwork, code: Tensor, start: Tensor, draws: Draws) -> Tensor:
         from skimage.measure import marching_cubes
         from trimesh import Trimesh
-        from trimesh.sample import sample_surface
 
         xyz = start.clone()  # a shape in which the network sees nothing keeps its points
         for row, seed in enumerate(draws.integers(2**31).tolist()):
@@ -46,7 +46,7 @@ class ONetRemesh(Implicit):
             if field.max() > 0:
                 vertices, faces, *_ = marching_cubes(np.pad(field, 1, constant_values=-1e6), 0.0)
                 mesh = Trimesh(((vertices - 1) / (len(field) - 1) * 2 - 1) * EXTENT, faces, process=False)
-                xyz[row] = torch.tensor(np.array(sample_surface(mesh, self.points, seed=seed)[0]))
+                xyz[row] = torch.tensor(surface_points(mesh, self.points, seed))
         return xyz
 
 

@@ -1,4 +1,7 @@
-"""Muon (Jordan et al., 2024) for the hidden matrices and AdamW for the rest, on one schedule."""
+"""Muon (Jordan et al., 2024) for the hidden matrices and AdamW for the rest, on one schedule.
+
+`torch.optim.Muon` always multiplies in bfloat16, which is over 20 times slower on a processor that lacks it.
+"""
 
 from typing import Any
 
@@ -6,6 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from pointnudge.ops import has_bfloat16
+from pointnudge.training.recipe import Recipe
+
+_USUAL_SIZE = 0.05  # the root mean square of a matrix whose relative rate is the recipe's own
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:
@@ -21,40 +27,42 @@ def _orthogonalised(matrix: Tensor) -> Tensor:
 
 
 class Optimiser:
-    def __init__(self, network: nn.Module, rate: float, decay: float, largest: int) -> None:
-        self.rate, self.decay = rate, decay
-        self.hidden: list[Tensor] = []
-        matrices, vectors = [], []
-        for parameter in network.parameters():
-            if parameter.ndim == 1:
-                vectors.append(parameter)
-            elif min(len(parameter), parameter[0].numel()) >= 32 and parameter.numel() <= largest:
-                self.hidden.append(parameter)
+    def __init__(self, network: nn.Module, recipe: Recipe) -> None:
+        self.rate, self.decay = recipe.rate, recipe.decay
+        self.hidden: list[tuple[Tensor, float]] = []
+        groups: list[dict[str, Any]] = [{"params": [], "weight_decay": 0.0, "scale": 1.0}]
+        for weight in (each for each in network.parameters() if each.requires_grad):
+            scale = float(weight.detach().square().mean().sqrt()) / _USUAL_SIZE if recipe.relative else 1.0
+            if weight.ndim <= 1:
+                groups[0]["params"].append(weight)
+            elif min(len(weight), weight[0].numel()) >= 32 and weight.numel() <= recipe.orthogonal:
+                self.hidden.append((weight, scale))
             else:
-                matrices.append(parameter)
-        self.momenta = [torch.zeros_like(parameter) for parameter in self.hidden]
-        groups = [{"params": matrices, "weight_decay": decay}, {"params": vectors, "weight_decay": 0.0}]
-        self.adam = torch.optim.AdamW(groups, rate, betas=(0.9, 0.99), fused=True)
+                groups.append({"params": [weight], "weight_decay": recipe.decay, "scale": scale})
+        self.momenta = [torch.zeros_like(weight) for weight, _ in self.hidden]
+        self.adam = torch.optim.AdamW(groups, recipe.rate, betas=(0.9, 0.99), fused=True)
 
     @torch.no_grad()
     def step(self, progress: float) -> None:
         """Apply and clear the gradients. The rate rises for 3% of training, then falls linearly to zero."""
         rate = self.rate * min(progress / 0.03, (1 - progress) / 0.97)
         for group in self.adam.param_groups:
-            group["lr"] = rate
+            group["lr"] = rate * group["scale"]
         self.adam.step()
         self.adam.zero_grad()
-        for parameter, momentum in zip(self.hidden, self.momenta, strict=True):
-            assert parameter.grad is not None
-            momentum.lerp_(parameter.grad, 0.05)
-            update = _orthogonalised(parameter.grad.lerp(momentum, 0.95).flatten(1))
+        for (weight, scale), momentum in zip(self.hidden, self.momenta, strict=True):
+            if weight.grad is None:  # a layer that the scores do not use
+                continue
+            momentum.lerp_(weight.grad, 0.05)
+            update = _orthogonalised(weight.grad.lerp(momentum, 0.95).flatten(1))
             size = 0.2 * max(update.shape) ** 0.5  # gives the update AdamW's usual size
-            parameter.mul_(1 - rate * self.decay).add_(update.reshape_as(parameter), alpha=-rate * size)
-            parameter.grad = None
+            weight.mul_(1 - rate * scale * self.decay).add_(update.reshape_as(weight), alpha=-rate * scale * size)
+            weight.grad = None
 
     def state_dict(self) -> dict[str, Any]:
         return {"adam": self.adam.state_dict(), "momenta": self.momenta}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.adam.load_state_dict(state["adam"])
-        self.momenta = state["momenta"]
+        for momentum, saved in zip(self.momenta, state["momenta"], strict=True):
+            momentum.copy_(saved)

@@ -8,7 +8,7 @@ from pointnudge import ops
 from pointnudge.distances import chamfer
 from pointnudge.networks import Network
 from pointnudge.networks.architectures.occupancy import EXTENT, OccupancyNetwork, boxed
-from pointnudge.training.augment import noisy, stretched, thinned, turned
+from pointnudge.training.augment import noisy, stretched, thinned
 from pointnudge.training.objectives import Objective
 from pointnudge.training.solids import CLASSES, INSIDE, SURFACE_POINTS
 
@@ -23,7 +23,7 @@ class Autoencoding(Objective):
     measure = "negative Chamfer distance"
 
     def loss(self, network: Network, rows: Tensor, resolution: float) -> Tensor:
-        points = turned(self.clouds(rows), self.data.up)
+        points = self.turned(self.clouds(rows))
         return _two_way_chamfer(network(thinned(points, round(points.shape[1] * resolution))), points)
 
 
@@ -33,7 +33,7 @@ class Upsampling(Objective):
     measure = "negative Chamfer distance"
 
     def loss(self, network: Network, rows: Tensor, resolution: float) -> Tensor:
-        points = stretched(turned(self.clouds(rows), self.data.up), 1.1, 0.0)
+        points = stretched(self.turned(self.clouds(rows)), 1.1, 0.0)
         given = noisy(thinned(points, round(1024 * resolution)), self.recipe.noise)
         return _two_way_chamfer(network(given), points)
 
@@ -46,7 +46,7 @@ class Occupancy(Objective):
     def loss(self, network: Network, rows: Tensor, resolution: float) -> Tensor:
         assert isinstance(network, OccupancyNetwork)
         solid = self.data.classes == CLASSES
-        points = stretched(turned(self.clouds(rows), self.data.up), 1.15, 0.0)
+        points = stretched(self.turned(self.clouds(rows)), 1.15, 0.0)
         centre, scale = boxed(points[:, :SURFACE_POINTS] if solid else points)
         points = (points - centre) / scale
         if solid:

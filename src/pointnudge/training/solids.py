@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pointnudge import progress
 from pointnudge.data import GENERATED, Dataset, generate_solid, read_mesh
+from pointnudge.data.mesh import surface_points
 from pointnudge.errors import PointnudgeError
 
 CLASSES = ("outside", "inside", "surface")
@@ -39,8 +40,6 @@ def _labelled(
 
 
 def _of_mesh(path: Path, random: np.random.Generator, up: str | None) -> tuple[np.ndarray, np.ndarray]:
-    from trimesh.sample import sample_surface
-
     mesh = read_mesh(path, up=up)
     if not mesh.is_watertight:
         raise PointnudgeError(f"{path}: the mesh is not watertight, so it has no inside")
@@ -49,7 +48,7 @@ def _of_mesh(path: Path, random: np.random.Generator, up: str | None) -> tuple[n
     def contains(positions: np.ndarray) -> np.ndarray:
         return (winding_numbers(triangles, torch.from_numpy(positions).float()).abs() > 0.5).numpy()
 
-    return _labelled(sample_surface(mesh, SURFACE_POINTS, seed=int(random.integers(2**31)))[0], contains, random)
+    return _labelled(surface_points(mesh, SURFACE_POINTS, random), contains, random)
 
 
 def _of_generated(number: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,135 @@
+"""Hardening: an audit, fine-tuning against its threats, and the same audit again."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from pointnudge.api.audits import audit
+from pointnudge.auditing.threats import LEVELS, STANDARD, Threat
+from pointnudge.budget import Budget
+from pointnudge.data import Dataset, Source, open_data
+from pointnudge.data.selection import drawn
+from pointnudge.errors import PointnudgeError, unknown
+from pointnudge.evaluation.comparison import compare
+from pointnudge.evaluation.frames import framed_for
+from pointnudge.evaluation.inputs import read, spread_over, task_for
+from pointnudge.evaluation.results import Results
+from pointnudge.training.adversaries import QUICK
+from pointnudge.training.hardening import hardening_recipe
+from pointnudge.training.learner import Learner
+from pointnudge.training.loop import Epoch, fit
+from pointnudge.training.provenance import apart
+from pointnudge.training.resuming import resume_path
+from pointnudge.victims.loading import load_model
+from pointnudge.victims.victim import Victim
+
+DEFAULT_THREATS = ("dense",)
+_TRAINED_AS = {"query": "few-point", "transfer": "dense"}  # the same budgets, with less knowledge of the model
+
+
+@dataclass(frozen=True)
+class Hardened:
+    """What `harden` made, and how it fares on clouds that it was not trained on."""
+
+    victim: Victim  # `victim.model` is the fine-tuned copy of the module
+    before: Results
+    after: Results
+    comparison: list[dict[str, Any]]  # `compare(before, after)`
+    epochs: list[Epoch]
+    notes: list[str]
+
+
+def harden(
+    model: Victim | nn.Module | str | Path,
+    data: Dataset | Source | str | Path,
+    *,
+    out: str | Path | None = None,
+    test: Dataset | Source | None = None,
+    threats: Sequence[str | Threat] | None = None,
+    level: str = "medium",
+    seed: int = 0,
+    on_epoch: Callable[[Epoch], None] = lambda epoch: None,
+    **changes: Any,
+) -> Hardened:
+    """Fine-tune a copy of `model` against `threats`, and audit it before and after on the same held-out clouds.
+
+    Args:
+        model: a victim, a module, or what `load_model` takes. Defences are audited, but not trained through.
+        data: labelled clouds to train on. Of a path, its training split.
+        out: a .safetensors, .pt or .pth file for the weights. With it, repeating an interrupted call resumes it.
+        test: the clouds to audit. By default a draw from a path's test split, or else from a held-out fifth of `data`.
+        threats: as for `audit`; by default "dense".
+        level: the budgets to train against, and the largest to audit.
+        changes: to the recipe, such as epochs=4 or clean_weight=0.6.
+    """
+    victim = (
+        load_model(model) if isinstance(model, str | Path) else model if isinstance(model, Victim) else Victim(model)
+    )
+    chosen = _chosen(threats or DEFAULT_THREATS, level)
+    if not isinstance(data, Dataset | Source):
+        path, data = data, open_data(data, split="train", seed=seed)
+        if test is None and data.has_splits:
+            test = open_data(path, seed=seed)
+            test = drawn(test, audited_clouds(victim, test), seed)
+    clouds, audited = _parted(victim, data, test)
+    learner = Learner(victim, clouds)
+
+    before = audit(victim, audited, threats=chosen, level=level, seed=seed)
+    assert before.audit is not None
+    against = _adversaries(chosen, level, before.audit["cloud_radius"], clouds.points.shape[1])
+    recipe, note = hardening_recipe(victim.undefended(), clouds, against)
+    resume = None if out is None else resume_path(out)
+    fitted = fit(recipe.revised(seed=seed, **changes), clouds, victim.device, learner, resume, on_epoch)
+    hardened = learner.finished(out, **fitted.provenance)
+    after = audit(hardened, audited, threats=chosen, level=level, seed=seed)
+    if resume is not None:  # kept until now, so that an interrupted audit costs no training
+        resume.unlink()
+    notes = list(dict.fromkeys([*clouds.notes, *before.notes, *after.notes, note]))
+    return Hardened(hardened, before, after, compare(before, after), fitted.epochs, notes)
+
+
+def audited_clouds(victim: Victim, data: Dataset | Source) -> int:
+    """How many clouds are audited by default: half of what `audit` draws, as there are two audits."""
+    return max(task_for(victim, framed_for(victim, data)).audited // 2, 4)
+
+
+def _chosen(threats: Sequence[str | Threat], level: str) -> list[Threat]:
+    if level not in LEVELS:
+        raise unknown("level", level, LEVELS)
+    for threat in threats:
+        if not isinstance(threat, Threat) and threat not in STANDARD:
+            raise unknown("threat", threat, STANDARD)
+    chosen = [threat if isinstance(threat, Threat) else STANDARD[threat] for threat in threats]
+    for threat in chosen:
+        if level not in threat.levels:
+            raise PointnudgeError(f"the threat {threat.name} has no {level} budget")
+    return chosen
+
+
+def _parted(victim: Victim, data: Dataset | Source, test: Dataset | Source | None) -> tuple[Dataset, Dataset]:
+    """The clouds to train on and those to audit, in the model's frame and with none in common."""
+
+    def whole(clouds: Dataset | Source) -> Dataset:
+        return read(framed_for(victim, clouds), slice(None)).relabelled(victim.classes)
+
+    clouds = whole(data)
+    if clouds.labels is None:
+        raise PointnudgeError("hardening needs labelled data")
+    given = None if test is None else whole(test)
+    clouds, audited = apart(victim, clouds, given)
+    return clouds, audited if audited is given else spread_over(audited, audited_clouds(victim, audited))
+
+
+def _adversaries(threats: Sequence[Threat], level: str, radius: float, points: int) -> dict[str, Budget | None]:
+    """The quick form of each standard threat, and the first attack of any other."""
+    against: dict[str, Budget | None] = {}
+    for threat in threats:
+        budget, name = threat.budget(level, radius, points), _TRAINED_AS.get(threat.name, threat.name)
+        if threat is STANDARD.get(threat.name) and name in QUICK:
+            against[name] = budget if QUICK[name][1] else None
+        else:
+            against[str(threat.methods(budget)[0])] = budget
+    return against

@@ -1,0 +1,29 @@
+import pytest
+import torch
+
+import pointnudge as pn
+from pointnudge import ops
+from pointnudge.networks.blocks import TrimmedPooling
+from tests.toys import clouds
+
+
+@pytest.mark.parametrize(("count", "first", "last"), [(1, 0, 1), (90, 3, 8), (90, 0, 90), (200, 100, 150)])
+def test_the_kernel_agrees_with_its_definition(count, first, last):
+    x, weight = clouds(3, count, 40).requires_grad_(), clouds(1, 70, 40, seed=1)[0].requires_grad_()
+    tuned, plain = ops.trimmed_max(x, weight, first, last), ops.plain.trimmed_max(x, weight, first, last)
+    torch.testing.assert_close(tuned, plain)
+    torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), (x, weight)) for y in (tuned, plain)))
+
+
+def test_twelve_points_cannot_raise_a_channel_beyond_the_others():
+    pooling, points = TrimmedPooling(3, 16), clouds(2, 1024)
+    highest = (points @ pooling.weight.T).amax(1)
+    points[:, :12] = 1e6
+    assert (pooling(points) <= highest).all()
+    points[:, 12] = 1e6
+    assert (pooling(points) > highest).any()
+
+
+def test_shares_that_make_no_sense_are_refused():
+    with pytest.raises(pn.PointnudgeError, match="shares"):
+        TrimmedPooling(3, 16, skip=12, keep=8)
