@@ -21,7 +21,6 @@ Aim = Literal["box", "score"]  # the two ways to lose an object: its box slides 
 
 _SOFTNESS = 0.05  # of IoU: how gradually a box stops counting as it slides off the object
 _SAFETY = 1e-3  # a search stops only this far past the limits, so that rounding cannot undo its success
-_W = 0.1
 _UNNAMED = "Car"
 
 
@@ -117,7 +116,7 @@ class ObjectScores(Network):
                 is_found = self._matches(self.detect(scan.detach()), box, label)
         strength = self._strength(votes.chosen(votes.labels == label), box)
         if self.aim == "box" and is_found:
-            strength = 10 * self._fit(found, box, label) + _W * strength
+            strength = 10 * self._fit(found, box, label) + strength / 1000  # scores still guide where boxes are fixed
         lead = 0.01 + functional.softplus(strength if is_found else -strength)
         if not is_found:  # no box may be left to carry a gradient
             lead = -lead + 0 * scan[0, 0]
