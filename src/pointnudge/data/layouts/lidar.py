@@ -3,6 +3,7 @@
 Each labelled object is one cloud, as `pointnudge.detection` describes. Without labels, each scan is one.
 """
 
+import io
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -96,9 +97,11 @@ def _plain_label(fields: list[str]) -> Labelled:
     return Labelled(" ".join(fields[7:]), tuple(map(float, fields[:7])))
 
 
-def label_line(box: list[float], name: str) -> str:
-    """One object in the plain layout, with all the digits that float32 has."""
-    return " ".join([*(f"{value:.9g}" for value in box), *name.split()]) + "\n"
+def plain_files(stem: str, scan: np.ndarray, box: list[float], name: str) -> dict[str, bytes]:
+    """A scan and one object's label as files of the plain layout, which read back bit for bit."""
+    points, label = io.BytesIO(), " ".join([*(f"{value:.9g}" for value in box), *name.split()])
+    np.save(points, scan)
+    return {f"{POINTS}/{stem}.npy": points.getvalue(), f"{LABELS}/{stem}.txt": f"{label}\n".encode()}
 
 
 def _scan_folder(folder: Path) -> Path | None:
