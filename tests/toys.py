@@ -68,3 +68,14 @@ def extent_data(count=12, size=160):
     """Clouds of all three of `Extent`'s classes, at several distances from being wrong."""
     parts = [extent_clouds(1, size, 0.004 * 1.5**n, seed=n)[0].roll(n % 3, 2) for n in range(count)]
     return pn.Dataset(torch.cat(parts), torch.arange(count) % 3, ("x", "y", "z"))
+
+
+class Altered(Extent):
+    """`Extent` with a function before or after it."""
+
+    def __init__(self, before=lambda x: x, after=lambda y: y):
+        super().__init__()
+        self.before, self.after = before, after
+
+    def forward(self, points):
+        return self.after(super().forward(self.before(points)))

@@ -30,3 +30,4 @@ from .victims.loading import load_model as load_model
 from .victims.victim import Victim as Victim
 
 __version__: str
+from .victims.detector import Detector as Detector

@@ -19,7 +19,7 @@ def predictions_of(scores: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Goal:
-    """Leave `labels`, or reach `targets`. Both are (B,), or (B, N) for segmentation."""
+    """Leave `labels`, or reach `targets`. Both are (B,), or (B, N) for points, where negative labels are ignored."""
 
     labels: Tensor
     targets: Tensor | None = None
@@ -46,12 +46,12 @@ class Goal:
 
     def met(self, predictions: Tensor) -> Tensor:
         if self.targets is not None:
-            return predictions == self.targets
-        return (predictions != self.labels) & (predictions != NO_PREDICTION)
+            return (predictions == self.targets) & (self.labels >= 0)
+        return (predictions != self.labels) & (predictions != NO_PREDICTION) & (self.labels >= 0)
 
     def _split(self, scores: Tensor) -> tuple[Tensor, Tensor]:
         """The score of the label or target, and all scores with that one taken out."""
-        index = (self.labels if self.targets is None else self.targets)[..., None]
+        index = (self.labels if self.targets is None else self.targets).clamp(min=0)[..., None]
         return scores.gather(-1, index)[..., 0], scores.scatter(-1, index, -torch.inf)
 
     def lead(self, scores: Tensor) -> Tensor:

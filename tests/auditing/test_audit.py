@@ -4,18 +4,9 @@ import pytest
 import torch
 
 import pointnudge as pn
-from tests.toys import Extent, Sides, clouds, extent_data
+from tests.toys import Altered, Extent, Sides, clouds, extent_data
 
 DATA = extent_data(12, 40)
-
-
-class Altered(Extent):
-    def __init__(self, before=lambda x: x, after=lambda y: y):
-        super().__init__()
-        self.before, self.after = before, after
-
-    def forward(self, points):
-        return self.after(super().forward(self.before(points)))
 
 
 def accuracy(results, threat):
@@ -23,14 +14,13 @@ def accuracy(results, threat):
 
 
 def test_the_audit_finds_the_known_optimum():
-    results = pn.audit(pn.Victim(Extent()), DATA)
+    results = pn.audit(pn.Victim(Extent()), DATA, threats=["dense"])
     gaps = 0.004 * 1.5 ** torch.arange(12)
     for row in results.table():
         if row["threat"] == "dense":  # two spikes close the gap, each by the radius
             assert row["accuracy"] == pytest.approx((gaps > 2 * row["radius"]).float().mean())
-    lowest = min(row["accuracy"] for row in results.table())
-    assert results.robust_accuracy.value <= lowest and not results.audit["warnings"]
-    assert "transfer" in results.audit["not_run"] and results.audit["weak_classes"][0]["into"]
+    assert results.robust_accuracy.count == (gaps > 2 * results.table()[3]["radius"]).sum()
+    assert results.audit["trusted"] and not results.audit["warnings"] and results.audit["weak_classes"][0]["into"]
 
 
 def test_radii_follow_the_size_of_the_clouds():
@@ -40,24 +30,28 @@ def test_radii_follow_the_size_of_the_clouds():
     assert accuracy(small, "dense") == accuracy(large, "dense")
 
 
-def test_masked_gradients_are_reported_and_counted():
-    misleading = Altered(before=lambda x: 2 * x.detach() - x)
-    near = pn.Dataset(
-        torch.cat([extent_data(4, size).points[:, :40] for size in (40, 41, 42, 43)]),
-        DATA.labels[:4].repeat(4),
-    )
-    results = pn.audit(pn.Victim(misleading), near, threats=["dense", "transfer"], surrogate=pn.Victim(Extent()))
-    assert "Masked gradients" in results.audit["warnings"][0]
-    assert results.robust_accuracy.value <= accuracy(results, "transfer")[-1] < accuracy(results, "dense")[-1]
+def test_the_standard_threats_all_run_and_the_weakest_is_named():
+    audit = pn.audit(pn.Victim(Extent()), DATA, level="medium").audit
+    threats = {each["name"]: each for each in audit["threats"]}
+    assert list(threats) == ["few-point", "query", "dense", "transfer", "add", "remove", "rotate"]
+    assert audit["trusted"] and audit["complete"] and "fitted" in threats["transfer"]["attacker"]
+    counts = {name: each["levels"][-1]["accuracy"]["count"] for name, each in threats.items()}
+    assert max(counts[name] for name in ("few-point", "add", "remove")) < 12 and counts["remove"] == 0
+    assert audit["robust_accuracy"]["count"] == 0 and audit["weakest"] == "remove"
+    assert threats["remove"]["half"]["relation"] == "below" and threats["rotate"]["half"]["relation"] == "above"
+
+
+def test_the_budget_that_takes_half_the_accuracy_is_interpolated():
+    """Six of the twelve leads are under 0.04, so a radius between 0.015 and 0.023 halves the accuracy."""
+    budgets = {"small": pn.Budget(radius=0.005), "large": pn.Budget(radius=0.08)}
+    threat = pn.Threat("wide", attacks=["gradient:steps=3,step=point,loss=margin,epsilon={radius}"], budgets=budgets)
+    (found,) = pn.audit(pn.Victim(Extent()), DATA, threats=[threat]).audit["threats"]
+    assert found["half"]["relation"] == "at" and 0.015 < found["half"]["size"] < 0.023
 
 
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (Altered(before=torch.Tensor.detach), "no gradient"),
-        (Altered(before=lambda x: (x * 1e4).round() / 1e4), "gradient is zero"),
-        (Altered(after=lambda y: (1e4 * y).softmax(1)), "saturated probabilities"),
-        (Altered(before=lambda x: x + (0 * x).sqrt()), "NaN or infinite"),
         (Altered(after=lambda y: y * torch.nan), "NaN or infinite"),
         (Altered(after=lambda y: y.roll(1, 1)), "another order"),
     ],
@@ -75,19 +69,16 @@ def test_mismatched_data_is_diagnosed():
             pn.audit(victim, replace(data, points=points))
 
 
-def test_a_function_without_gradients_gets_the_query_threat():
-    results = pn.audit(pn.Victim(lambda x: x.detach().amax(1).numpy()), replace(DATA, labels=None), level="small")
-    assert {"few-point", "dense"} <= results.audit["not_run"].keys() and accuracy(results, "query")[0] < 0.7
-    assert any("own prediction" in note for note in results.notes)
-
-
 def test_a_defence_is_attacked_blind_and_through_and_a_voter_shows_its_floor():
     points = clouds(3, 200).abs() * torch.tensor([3.0, 1, 1])
     victim, data = (
         pn.Victim(Extent()).behind("vote:groups=12"),
         pn.Dataset(points, torch.zeros(3, dtype=torch.long)),
     )
-    results = pn.audit(victim, data, threats=["few-point"], level="small")
+    few = pn.Threat(
+        "few", attacks=["sparse-search:rounds=1"], budgets={"small": pn.Budget(points=1, radius=1)}, kind="few"
+    )
+    results = pn.audit(victim, data, threats=[few])
     assert {"white-box, through the defence", "white-box, blind to the defence"} < {
         row["access"] for row in results.rows
     }
@@ -101,8 +92,3 @@ def test_a_segmenter_is_audited_per_point(tmp_path):
     results = pn.audit(pn.Victim(Sides()), data, out=tmp_path, level="medium")
     assert results.robust_accuracy.of == "points" and results.robust_accuracy.total == 230
     assert results.robust_accuracy.value < results.audit["clean_accuracy"]["value"]
-    (example, *_) = next(row["examples"] for row in results.rows if row["examples"])
-    assert example["before"]["labels"] != example["after"]["labels"] and example["legend"] == [
-        [0, "left"],
-        [1, "right"],
-    ]

@@ -19,7 +19,7 @@ class Attack(Method):
     package: ClassVar[str] = "pointnudge.attacks"
 
     default_budget: ClassVar[Budget] = Budget(radius=0.18)
-    access: ClassVar[Literal["white-box", "query", "none"]] = "white-box"
+    access: ClassVar[Literal["white-box", "query", "labels", "none"]] = "white-box"
     changes: ClassVar[Literal["moves", "adds", "removes"]] = "moves"
     segments: ClassVar[bool] = True  # whether it can attack a segmenter
 

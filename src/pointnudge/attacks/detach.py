@@ -48,7 +48,7 @@ class Detach(Attack):
 def _saliency(problem: Problem, index: Tensor) -> Tensor:
     """How much the loss would fall if each point slid to the cloud's median, which resembles removal."""
     xyz = ops.gather(problem.clean, index).requires_grad_()
-    gradient = problem.gradient(problem.goal.cross_entropy(problem.scores(xyz, index)), xyz)
+    gradient = problem.gradient(problem.cross_entropy(problem.scores(xyz, index)), xyz)
     outward = xyz.detach() - xyz.detach().median(1, keepdim=True).values
     return outward.norm(dim=2) * (outward * gradient).sum(2)
 
@@ -59,6 +59,7 @@ def _pooling_worth(problem: Problem, index: Tensor) -> Tensor:
     network = victim.model
     assert isinstance(network, Network)
     problem.usage.queries[problem.rows] += 1
+    problem.usage.sloped[problem.rows] = True
     with victim.adapter.frozen():
         features = network.before_pooling(ops.gather(problem.points[:, :, : network.channels], index))
         first, winner = features.max(1)

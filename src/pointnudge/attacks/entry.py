@@ -1,5 +1,6 @@
 """Running an attack: validate, batch, project, and judge afresh."""
 
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -10,9 +11,10 @@ from torch import Tensor
 from pointnudge import progress
 from pointnudge.attacks.base import Attack
 from pointnudge.attacks.goals import goal_for
-from pointnudge.attacks.problem import Problem, Usage
+from pointnudge.attacks.in_scene import attack_objects
+from pointnudge.attacks.problem import Problem, Usage, ZeroGradient
 from pointnudge.budget import Budget
-from pointnudge.channels import Channels, following, named, with_channels
+from pointnudge.channels import Channels, following, named
 from pointnudge.clouds import Clouds, by_size, checked, merged, merged_clouds, padded, valid_mask
 from pointnudge.distances import distortion
 from pointnudge.errors import PointnudgeError
@@ -20,6 +22,7 @@ from pointnudge.goal import Goal
 from pointnudge.randomness import Draws, identities, next_seeds
 from pointnudge.result import Result
 from pointnudge.task import Task
+from pointnudge.victims.detector import Detector
 from pointnudge.victims.victim import Victim
 
 
@@ -65,6 +68,8 @@ def attack(
         clouds = clouds._replace(points=torch.where(mask[:, :, None], clouds.points.detach(), 0))
         if not clouds.points.isfinite().all():
             raise PointnudgeError("the clouds have coordinates that are NaN or infinite")
+        if isinstance(victim, Detector):
+            return attack_objects(attack, victim, clouds, method, budget, targets, seed, channels)
         method.check(budget, int(mask.sum(1).min()))
         if isinstance(budget.l2, Tensor) and len(budget.l2) != len(mask):
             raise PointnudgeError(f"budget l2 has {len(budget.l2)} values for {len(mask)} clouds")
@@ -72,6 +77,46 @@ def attack(
         method.check_task(goal.task)
         method = method.resolved(budget, goal.targets is not None)
         return _run(victim, clouds, named(clouds.points, channels), goal, method, budget, seed)
+
+
+def _held_to_budget(method: Attack, problem: Problem, xyz: Any) -> Tensor:
+    """What `method` returned, projected onto the budget. What no projection can mend is an error."""
+    clean, name = problem.clean, method.title()
+    if not isinstance(xyz, Tensor) or xyz.ndim != 3 or (len(xyz), xyz.shape[2]) != (len(clean), 3) or not xyz.numel():
+        raise PointnudgeError(f"{name}.run must return xyz of shape ({len(clean)}, points, 3)")
+    xyz, extra = xyz.detach().float(), xyz.shape[1] - clean.shape[1]
+    if extra and method.changes != (done := "adds" if extra > 0 else "removes"):
+        raise PointnudgeError(f"{name} {done} points, so its class must say changes = {done!r}")
+    if method.changes == "removes" and not all(map(_is_part, xyz, clean)):
+        raise PointnudgeError(f"{name} removes points, but returned points that the cloud never had, or had less often")
+    if method.changes == "adds":
+        xyz = torch.cat([clean, xyz[:, clean.shape[1] :]], 1)
+    return xyz if method.changes == "removes" and not extra else problem.project(xyz)
+
+
+def _is_part(some: Tensor, whole: Tensor) -> bool:
+    """Whether every point of `some` is in `whole`, at least as often."""
+    distinct, index = (torch.cat([whole, some]).cpu() + 0.0).unique(dim=0, return_inverse=True)
+    had, has = (part.bincount(minlength=len(distinct)) for part in index.split([len(whole), len(some)]))
+    return bool((has <= had).all())
+
+
+def _attacked(method: Attack, problem: Problem, seed: int) -> tuple[Tensor, dict[str, Tensor]]:
+    """One batch's changed clouds, and what `Result` records of each."""
+    began = time.perf_counter()
+    xyz = problem.clean.clone() if problem.budget.points == 0 else _held_to_budget(method, problem, method.run(problem))
+    seconds, points, usage = time.perf_counter() - began, problem.with_channels(xyz), problem.usage
+    verdict = problem.victim.verdict(Clouds(points), seed)
+    problem.goal.check(verdict.scores)
+    success = problem.goal.met(verdict.predictions)
+    return points, distortion(xyz, problem.clean) | {
+        "predictions": verdict.predictions,
+        "success": success,
+        "queries": usage.queries + verdict.passes,
+        "gradients": usage.gradients,
+        "seconds": torch.full((len(xyz),), seconds / len(xyz)),
+        "flat": (usage.gradients > 0) & ~usage.sloped & (problem.goal.share(success) < 1).cpu(),
+    }
 
 
 def _run(
@@ -83,23 +128,13 @@ def _run(
     with progress.task(f"Attacking with {method.title()}", len(seeds)) as advance:
         for some, points in by_size(clouds, victim.batch_points):
             problem = problem_for(victim, points.to(victim.device), channels, goal[some], budget[some], seeds[some])
-            xyz = problem.clean.clone() if budget.points == 0 else method.run(problem)
-            if not isinstance(xyz, Tensor) or xyz.ndim != 3 or (len(xyz), xyz.shape[2]) != (len(some), 3):
-                raise PointnudgeError(f"{method.title()}.run must return xyz of shape ({len(some)}, points, 3)")
-            xyz = problem.project(xyz.detach().float())
-            returned = Clouds(with_channels(xyz, problem.points, problem.follows))
-            verdict = victim.verdict(returned, seed)
-            problem.goal.check(verdict.scores)
-            measured = distortion(xyz, problem.clean) | {
-                "predictions": verdict.predictions,
-                "success": problem.goal.met(verdict.predictions),
-                "queries": problem.usage.queries + verdict.passes,
-                "gradients": problem.usage.gradients,
-            }
+            points, measured = _attacked(method, problem, seed)
+            if flat := int(measured.pop("flat").sum()):
+                raise ZeroGradient(flat, len(some))
             for name, values in measured.items():
                 parts[name].append(values.to(clouds.points.device))
             rows.append(some)
-            changed.append(Clouds(returned.points.to(clouds.points.device)))
+            changed.append(Clouds(points.to(clouds.points.device)))
             notes |= problem.usage.notes
             advance(len(some))
     fields: dict[str, Any] = {name: merged(rows, values) for name, values in parts.items()}
@@ -136,6 +171,6 @@ def problem_for(
         draws=Draws.seeded(seeds, points.device),
         channels=channels,
         follows=following(points, channels),
-        usage=Usage(next_seeds(seeds, 99), torch.zeros_like(seeds), torch.zeros_like(seeds)),
+        usage=Usage.fresh(next_seeds(seeds, 99)),
         rows=torch.arange(len(points)),
     )

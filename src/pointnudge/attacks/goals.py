@@ -26,7 +26,7 @@ def _classes(values: Any, name: str, clouds: Clouds, victim: Victim) -> Tensor:
         raise PointnudgeError(f"{name}s must be ({count},) or ({count}, {size}), not {tuple(numbers.shape)}")
     if numbers.ndim == 2:
         numbers = torch.where(valid_mask(clouds), numbers, 0)
-    if numbers.min() < 0:
+    if numbers.min() < 0 and (numbers.ndim == 1 or name == "target"):
         raise PointnudgeError(f"{name} {int(numbers.min())} is negative")
     if victim.classes and numbers.max() >= len(victim.classes):
         raise PointnudgeError(f"{name} {int(numbers.max())} is beyond the model's {len(victim.classes)} classes")
@@ -37,11 +37,15 @@ def _random_targets(victim: Victim, clouds: Clouds, labels: Tensor, task: Task, 
     """For each cloud, any class but its label; for a scene, any but its commonest."""
     if victim.classes:
         classes = len(victim.classes)
+    elif victim.labels_only:
+        raise PointnudgeError("random targets need the model's classes: name them")
     else:
         classes = victim.verdict(Clouds(clouds.points[:1][valid_mask(clouds)[:1]][None]), seed).scores.shape[-1]
     if task.per_point:
         counted = task.counted(labels, clouds)
-        labels = torch.stack([row[mask].mode().values for row, mask in zip(labels, counted, strict=True)])
+        labels = torch.stack(
+            [row[mask].bincount(minlength=1).argmax() for row, mask in zip(labels, counted, strict=True)]
+        )
     draws = Draws.seeded(next_seeds(identities(clouds, seed), 7), labels.device)
     return (labels + 1 + draws.integers(classes - 1)) % classes
 

@@ -1,21 +1,27 @@
 """Random noise: the baseline that an attack must beat."""
 
+import math
+from functools import partial
+
 import torch
 from torch import Tensor
 
 from pointnudge import ops
 from pointnudge.attacks.base import Attack
+from pointnudge.attacks.in_scene import around_objects
 from pointnudge.attacks.problem import Problem
 from pointnudge.budget import Budget
 from pointnudge.channels import following, named, with_channels
 from pointnudge.clouds import Clouds, merged_clouds
+from pointnudge.detection import has_objects
 from pointnudge.errors import PointnudgeError
 from pointnudge.randomness import Draws, identities, next_seeds
 from pointnudge.result import Result
+from pointnudge.rotations import rotated
 
 
 class Noise(Attack):
-    """Gaussian shifts of random points, scaled to fill the budget. It never asks the model."""
+    """Gaussian shifts of random points that fill the budget, or a random turn. It never asks the model."""
 
     name = "noise"
     default_budget = Budget(points=10, l2=2.13)  # the size of the paper's 10-point nudge
@@ -24,10 +30,12 @@ class Noise(Attack):
     def check(self, budget: Budget, count: int) -> None:
         super().check(budget, count)
         if not budget.limits().keys() - {"points"}:
-            raise PointnudgeError("noise fills its budget, so that needs a radius, a box or an l2")
+            raise PointnudgeError("noise fills its budget, so that needs a radius, a box, an l2 or an angle")
 
     def run(self, problem: Problem) -> Tensor:
         clean, budget = problem.clean, problem.budget
+        if budget.angle is not None:
+            return rotated(clean, math.radians(budget.angle) * problem.draws.directions())
         index = problem.draws.distinct(clean.shape[1], problem.movable)[:, :, None].expand(-1, -1, 3)
         shift = torch.zeros_like(clean).scatter_(1, index, problem.draws.normal(problem.movable, 3))
         if budget.l2 is None:
@@ -44,6 +52,8 @@ def matched_noise(result: Result, seed: int = 0) -> Clouds:
 
     Every shift keeps its length, so the L2 size, the largest shift and the points changed are all the attack's.
     """
+    if has_objects(result.channels):
+        return around_objects(partial(matched_noise, seed=seed), result)
     clouds, channels = [], named(result.clean, result.channels)
     for row, cloud_seed in enumerate(next_seeds(identities(result.clean_clouds, seed), 13)):
         clean, lengths = result.pair(row)[0][None], result.shifts(row)[None]

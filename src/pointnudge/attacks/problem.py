@@ -6,27 +6,51 @@ import torch
 from torch import Tensor
 
 from pointnudge.budget import Budget
-from pointnudge.channels import Channels, Following, with_channels
+from pointnudge.channels import NORMALS, Channels, Following, columns_of, with_channels
 from pointnudge.clouds import Clouds
 from pointnudge.errors import PointnudgeError
 from pointnudge.goal import Goal
 from pointnudge.networks.blocks.pooling_cache import PoolingCache
 from pointnudge.randomness import Draws, next_seeds
+from pointnudge.rotations import fitted_rotations, rotation_matrices
 from pointnudge.victims.adapter import NoGradient
 from pointnudge.victims.victim import Victim
 
+_WIDEST = 10.0  # the range of scores beyond which a softmax is all but flat
 _AVERAGED = 4  # passes of a random victim behind each gradient
+
+
+class NaNGradient(PointnudgeError):
+    def __init__(self) -> None:
+        super().__init__("the model's gradient is NaN everywhere, so a gradient attack cannot test it")
+
+
+class ZeroGradient(PointnudgeError):
+    """The victim's gradient was zero at every pass, so a gradient attack has tested nothing."""
+
+    def __init__(self, flat: int, total: int) -> None:
+        super().__init__(
+            f"the model's gradient is zero on {flat} of {total} clouds, as when it rounds its input or returns "
+            "saturated probabilities: return logits, or use a query attack such as query-search or patch-search"
+        )
 
 
 @dataclass
 class Usage:
-    """What a batch has cost so far, shared by all the subsets of its problem."""
+    """What a batch has cost and shown so far, shared by all the subsets of its problem."""
 
     seeds: Tensor
     queries: Tensor
     gradients: Tensor
+    temperature: Tensor  # see `Problem.cross_entropy`; 0 until a cloud's first pass
+    sloped: Tensor  # whether the victim has given the cloud a gradient other than zero
     notes: set[str] = field(default_factory=set)
     checked: bool = False
+
+    @classmethod
+    def fresh(cls, seeds: Tensor) -> "Usage":
+        zeros = torch.zeros_like(seeds)
+        return cls(seeds, zeros, zeros.clone(), zeros.float(), zeros.bool())
 
 
 @dataclass(frozen=True)
@@ -78,16 +102,46 @@ class Problem:
         `moved` (B, P) promises that no other points have changed or need a gradient; see `cached`.
         When `xyz` needs a gradient and the victim is random, they are the mean of several passes.
         """
-        clouds = Clouds(with_channels(xyz, self.points, self.follows, index))
+        if xyz.requires_grad and not self.usage.sloped[self.rows].all():
+            xyz = xyz.view_as(xyz)
+            xyz.register_hook(self._note_slope)
+        clouds = Clouds(self.with_channels(xyz, index))
         scores = self._pass(clouds, moved)
         if xyz.requires_grad and self.victim.random:
             scores = torch.stack([scores, *(self._pass(clouds) for _ in range(_AVERAGED - 1))]).mean(0)
         if not self.usage.checked:
             self.goal.check(scores)
             self.usage.checked = True
+        if not self.usage.temperature[self.rows].all():
+            self._note_temperature(scores.detach())
         if xyz.requires_grad and torch.is_grad_enabled() and not scores.requires_grad:
             raise NoGradient
         return scores
+
+    def with_channels(self, xyz: Tensor, index: Tensor | None = None) -> Tensor:
+        """Whole points from `xyz`. Room coordinates follow it, and normals turn with a rotation."""
+        points = with_channels(xyz, self.points, self.follows, index)
+        if self.budget.angle is None or (normals := columns_of(self.channels, NORMALS)) is None:
+            return points
+        turned = points[:, :, normals] @ rotation_matrices(fitted_rotations(xyz, self.clean))
+        return torch.cat([points[:, :, : normals.start], turned, points[:, :, normals.stop :]], 2)
+
+    def _note_slope(self, gradient: Tensor) -> None:
+        self.usage.sloped[self.rows[(gradient.abs() > 0).flatten(1).any(1).cpu()]] = True
+
+    def _note_temperature(self, scores: Tensor) -> None:
+        top = scores.amax(-1, keepdim=True)
+        ranges = (top - scores).nan_to_num(0, 0, 0).amax(-1).reshape(len(scores), -1).mean(1).cpu()
+        known = self.usage.temperature[self.rows]
+        self.usage.temperature[self.rows] = torch.where(known > 0, known, (ranges / _WIDEST).clamp(min=1))
+
+    def cross_entropy(self, scores: Tensor) -> Tensor:
+        """The goal's cross-entropy per cloud, on scores scaled down if they were too confident at the first pass.
+
+        Without that its gradient would vanish, and a model would look robust for having large scores.
+        """
+        temperature = self.usage.temperature[self.rows].clamp(min=1).to(scores.device)
+        return self.goal.cross_entropy(scores / temperature.view(-1, *[1] * (scores.ndim - 1)))
 
     def _pass(self, clouds: Clouds, moved: Tensor | None = None) -> Tensor:
         self.usage.queries.index_add_(0, self.rows, torch.ones_like(self.rows))  # rows may repeat
@@ -101,7 +155,7 @@ class Problem:
         if gradient is None:
             raise NoGradient
         if not self.usage.gradients.any() and not gradient.isfinite().any():
-            raise PointnudgeError("the model's gradient is NaN everywhere, so a gradient attack cannot test it")
+            raise NaNGradient
         self.usage.gradients.index_add_(0, self.rows, torch.ones_like(self.rows))
         return gradient.nan_to_num(0, 0, 0)
 
@@ -117,6 +171,11 @@ class Problem:
         scores = scores.detach()
         spread = scores.amax(-1) - scores.mean(-1)
         return self.goal.share(self.goal.lead(scores) < -spread * 2e-4)
+
+    def can_afford(self, queries: int) -> Tensor:
+        """Which clouds have room, within `queries` passes, for one more attempt, its confirmation and the verdict."""
+        reserve = 1 + 3 * self.victim.passes if self.victim.random else 2
+        return (self.usage.queries[self.rows] + reserve <= queries).to(self.clean.device)
 
     def confirmed(self, xyz: Tensor, fooled: Tensor) -> Tensor:
         """Which of the `fooled` clouds stay fooled.

@@ -4,18 +4,16 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from pointnudge.attacks.base import Attack
 from pointnudge.attacks.loops.forward import Forward
-from pointnudge.attacks.loops.placement import Search
+from pointnudge.attacks.loops.placement import PlacementAttack, formations
+from pointnudge.attacks.loops.search import Search
 from pointnudge.attacks.problem import Problem
-from pointnudge.budget import Budget
 
 
-class QuerySearch(Attack):
+class QuerySearch(PlacementAttack):
     """Search for where a few points should go, from scores alone, and stop at the first success."""
 
     name = "query-search"
-    default_budget = Budget(points=10, radius=0.5)
     access = "query"
 
     steps: int = Field(108, gt=0, description="placements to try; the clean cloud and the verdict cost 2 more")
@@ -24,15 +22,15 @@ class QuerySearch(Attack):
 
     @torch.no_grad()
     def run(self, problem: Problem) -> Tensor:
-        search = Search(problem, Forward())
+        search = Search(problem, Forward(), adds=self.adds, queries=self.queries)
         steps = self.steps if self.queries is None else self.queries - 2
-        # What one more placement can cost at most, with the final verdict.
-        reserve = 1 + 3 * problem.victim.passes if problem.victim.random else 2
-        probes = max(self.probes // problem.movable, 1)
+        probes, measuring = max(self.probes // problem.movable, 1), len(formations(problem.movable))
+        measures = self.clumps and problem.movable > 1 and steps >= 4 * measuring
+        steps -= measuring * measures
         for step in range(steps):
-            if self.queries is not None:
-                spent = problem.usage.queries[search.problem.rows].to(problem.clean.device)
-                search.drop(spent + reserve > self.queries, fooled=False)
+            if measures and step == min(steps // 8, 12):
+                search.measure_formations(1)
+                search.adopt_formation()
             if not search:
                 break
             search.attempt(search.proposal(step, steps, probes))

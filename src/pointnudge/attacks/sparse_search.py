@@ -6,19 +6,19 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from pointnudge.attacks.base import Attack
 from pointnudge.attacks.loops.forward import Forward, LowPrecision
-from pointnudge.attacks.loops.placement import Search
+from pointnudge.attacks.loops.placement import PlacementAttack
+from pointnudge.attacks.loops.search import Search
 from pointnudge.attacks.loops.steps import direction
 from pointnudge.attacks.problem import Problem
 from pointnudge.budget import Budget
+from pointnudge.errors import PointnudgeError
 
 
-class SparseSearch(Attack):
+class SparseSearch(PlacementAttack):
     """Probe positions at the edge of reach, refine the best by gradient, and stop at the first success."""
 
     name = "sparse-search"
-    default_budget = Budget(points=10, radius=0.5)
 
     steps: int = Field(10, gt=0, description="gradient steps per round")
     rounds: int = Field(6, gt=0)
@@ -28,41 +28,69 @@ class SparseSearch(Attack):
     bfloat16: LowPrecision = True
 
     def passes(self) -> int:
-        return self.rounds * (self.steps + self.probes * 3 // 2)
+        return self.rounds * (self.steps + self.probes * 3 // 2) + (30 + 2 * self.steps) * self.clumps
+
+    def check(self, budget: Budget, count: int) -> None:
+        super().check(budget, count)
+        if self.fewest and self.adds:
+            raise PointnudgeError("sparse-search settings fewest and adds cannot be combined")
 
     def run(self, problem: Problem) -> Tensor:
         return self._fewest(problem) if self.fewest else self._search(problem).result
 
     def _search(self, problem: Problem) -> Search:
-        search, single = Search(problem, Forward(self.bfloat16)), problem.movable == 1
+        search, single = Search(problem, Forward(self.bfloat16), adds=self.adds), problem.movable == 1
         probes, steps = self.probes if single else self.probes * 3 // 2, self.steps
         if problem.victim.random and not single:  # one noisy pass says little of a probe; gradients are averaged
             probes, steps = max(self.probes // 2, 1), 2 * self.steps
         total = self.rounds * probes
-        for first in range(0, total, probes):
+        for number, first in enumerate(range(0, total, probes)):
+            if self.clumps and number == 1:
+                search.measure_formations(2)
+            if self.clumps and number >= 1:
+                search.adopt_formation(int(number == 1))
             if single:  # a fresh start; with more points, the best placement is changed instead
-                search.state["lowest"] = torch.full_like(search.state["lowest"], torch.inf)
+                search.restart()
             for step in range(first, first + probes):
                 if search:
                     search.attempt(search.proposal(step, total, total if single else 3))
-            self._refine(search, steps)
+            self._refine(search, steps, self.rate)
+        if self.clumps and self.rounds > 1:
+            search.release()
+            self._polish(search, 2 * steps)
         return search
 
-    def _refine(self, search: Search, steps: int) -> None:
-        search.state["velocity"] = torch.zeros_like(search.state["best"])
-        positions = search.state["best"]
+    def _refine(self, search: Search, steps: int, rate: float) -> None:
+        """Gradient steps with momentum from the best placement. A clump without a gradient joins another."""
+        search.state.extra["velocity"] = torch.zeros_like(search.state.best)
+        positions = search.state.best
         for step in range(steps):
-            if not search:
-                return
-            search.attempt(positions, gradient=True)
+            if search:
+                search.attempt(positions, gradient=True)
             if not search:
                 return
             state = search.state
-            state["velocity"] = 0.5 * state["velocity"] + direction(state["gradient"], "point")
-            length = self.rate * (1 - step / steps) * state["reach"]
-            positions = state["tried"] - length * direction(state["velocity"], "point")
-            idle = (state["gradient"] == 0).all(2, keepdim=True)
+            velocity = state.extra["velocity"] = 0.5 * state.extra["velocity"] + direction(state.gradient, "point")
+            length = rate * (1 - step / steps) * state.reach * state.share
+            positions = state.tried - length * direction(velocity, "point")
+            idle = (state.gradient == 0).all(2, keepdim=True)
             positions = torch.where(idle, search.gathered(0.5, 1.0), positions)
+
+    def _polish(self, search: Search, steps: int) -> None:
+        """Short steps that are kept only if they help: a filter's threshold has no gradient to warn of it."""
+        search.state.extra |= {"slope": torch.zeros_like(search.state.best), "length": 0.1 * search.state.reach}
+        search.restart()
+        for _ in range(steps):
+            if not search:
+                return
+            state = search.state
+            state.extra["before"] = state.lowest
+            some = search.problem.draws.uniform(search.problem.movable, 1) < 0.7
+            search.attempt(state.best - state.extra["length"] * some * state.extra["slope"], gradient=True)
+            state = search.state
+            helped = (state.lowest < state.extra["before"])[:, None, None]
+            state.extra["slope"] = torch.where(helped, direction(state.gradient, "point"), state.extra["slope"])
+            state.extra["length"] = state.extra["length"] * torch.where(helped, 1.3, 0.7)
 
     def _fewest(self, problem: Problem) -> Tensor:
         """Try 1, 2, 4… points until a cloud falls, then bisect between the counts that failed and worked."""

@@ -1,26 +1,51 @@
-"""The audit: the standard suite as a study, after checking that the model and the data suit each other."""
+"""From a victim and data to an audit that is ready to run, after checking that its figure can mean something."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import torch
 
-from pointnudge.attacks.noise import Noise
-from pointnudge.auditing import checks
-from pointnudge.auditing.threats import STANDARD, Threat
-from pointnudge.budget import Budget
+from pointnudge.attacks.base import Attack
+from pointnudge.auditing.cascades import Cascades
+from pointnudge.auditing.routes import Access, access_to
+from pointnudge.auditing.suite import chosen_threats, standard_threats, suite_for, why_unfit
+from pointnudge.auditing.surrogate import SurrogateGradient, fitted_surrogate, shipped_surrogate
+from pointnudge.auditing.threats import Threat
 from pointnudge.clouds import Clouds, radii, valid_mask
-from pointnudge.data import Dataset, Source
+from pointnudge.data import Source
+from pointnudge.data.dataset import Dataset
+from pointnudge.detection import DETECTION
 from pointnudge.errors import PointnudgeError, unknown
 from pointnudge.evaluation.audit_schema import ThreatAbout
 from pointnudge.evaluation.inputs import labelled_for, spread_over, task_for
 from pointnudge.evaluation.mismatch import mismatch
-from pointnudge.evaluation.rows import LIMIT_COLUMNS, Setup
 from pointnudge.evaluation.threat_curves import LEVELS
-from pointnudge.experiments.study import AttackStep, JudgeStep, RowPlan, Study
-from pointnudge.victims.defense import Defense
-from pointnudge.victims.loading import load_model
+from pointnudge.experiments.study import AttackStep, Study
+from pointnudge.task import CLASSIFICATION, Task
 from pointnudge.victims.victim import Victim
+
+_TESTED = 8  # clouds that the gradient is tested on; 2 where each has a label per point
+_TEST_STEP = 0.025  # of the clouds' radius, unless a threat gives a dense budget in the data's units
+_ATTACKERS = {
+    "white-box": "the model's gradients",
+    "query": "the model's scores",
+    "labels": "the model's answers",
+    "none": "nothing of the model",
+}
+
+
+@dataclass(frozen=True)
+class AuditRequest:
+    """What the user asked of an audit. See `pn.audit`."""
+
+    name: str
+    surrogate: Victim | None
+    threats: Sequence[str | Threat] | None
+    attacks: Sequence[str | Attack]
+    level: str
+    seed: int
 
 
 @dataclass(frozen=True)
@@ -29,139 +54,101 @@ class Audit:
 
     study: Study
     victim: Victim
-    not_run: dict[str, str]  # threats, with the reason
-    radius: float  # the clouds' median radius
-    threats: list[ThreatAbout]
+    threats: list[ThreatAbout]  # those that run
+    not_run: dict[str, str]  # the others, with the reason
     doubts: list[str]
     adaptations: list[str]
+    radius: float  # the clouds' median
 
 
-@dataclass(frozen=True)
-class _Rows:
-    """Makes the rows that judge one model behind its defences."""
-
-    model: str
-    defenses: tuple[Defense, ...]
-    levels: tuple[str, ...]
-    radius: float
-    points: int
-
-    def row(self, step: AttackStep, threat: str, level: str = "", kind: str = "", examples: int = 0) -> RowPlan:
-        setup: Setup = {
-            "threat": threat,
-            "level": level,
-            "kind": kind,
-            "source": step.model,
-            "attack": "none" if step.is_clean else step.attack.title(),
-            "budget": "none" if step.is_clean else str(step.budget),
-            "goal": "untargeted",
-            "defense": "+".join(map(str, self.defenses)) or "none",
-            "knowledge": "through" if step.through else "blind",
-            "target": self.model,
-        }
-        limits = {} if step.is_clean else {LIMIT_COLUMNS[name]: value for name, value in step.budget.limits().items()}
-        return RowPlan(JudgeStep(step, self.model, self.defenses), setup, limits, examples)
-
-    def budgets(self, threat: Threat) -> dict[str, Budget]:
-        return {each: threat.budget(each, self.radius, self.points) for each in threat.levels if each in self.levels}
-
-    def cascade(self, threat: Threat, source: str, through: tuple[Defense, ...]) -> Iterator[RowPlan]:
-        previous: tuple[AttackStep, ...] = ()
-        for level, budget in self.budgets(threat).items():
-            for method in threat.methods(budget):
-                after = () if threat.transfer else previous
-                previous = (AttackStep(source, method, budget, through=through, after=after),)
-            shown = 2 * (through == self.defenses or threat.transfer)
-            yield self.row(previous[0], threat.name, level, threat.kind or threat.name, shown)
-
-    def rows(self, threats: Sequence[Threat], surrogate: str) -> Iterator[RowPlan]:
-        yield self.row(AttackStep(self.model), "clean")
-        for threat in threats:
-            if threat.transfer:
-                yield from self.cascade(threat, surrogate, ())
-            else:
-                yield from self.cascade(threat, self.model, self.defenses)
-                if self.defenses and _needs_gradients(threat):
-                    yield from self.cascade(threat, self.model, ())
-        for kind, threat in {threat.kind: threat for threat in threats if threat.kind}.items():
-            for level, budget in self.budgets(threat).items():
-                yield self.row(AttackStep(self.model, Noise(), budget), "noise", level, kind)
-
-
-def _needs_gradients(threat: Threat) -> bool:
-    methods = threat.methods(threat.budgets[threat.levels[0]])
-    return not threat.transfer and any(method.access == "white-box" for method in methods)
-
-
-def _shipped_surrogate(victim: Victim, sample: Dataset) -> Victim | None:
-    """A shipped PointNet with other weights than `victim`'s, if it knows the classes and gets the data right."""
-    for name in ("pointnet-b", "pointnet"):
-        candidate = load_model(name, device=victim.device)
-        first = next(iter(getattr(victim.model, "parameters", list)()), None)
-        if first is not None and torch.equal(first, next(candidate.model.parameters())):  # type: ignore[attr-defined]
-            continue
-        try:
-            candidate = candidate.restricted(victim.classes or sample.classes or ["unnamed"])
-        except PointnudgeError:
-            return None
-        return None if mismatch(candidate, sample) else candidate
-    return None
-
-
-def prepare_audit(
-    victim: Victim,
-    data: Dataset | Source,
-    name: str,
-    surrogate: Victim | None,
-    threats: Sequence[str | Threat] | None,
-    level: str,
-    seed: int,
-) -> Audit:
-    for threat in threats or ():
-        if not isinstance(threat, Threat) and threat not in STANDARD:
-            raise unknown("threat", threat, STANDARD)
-    if level not in LEVELS:
-        raise unknown("level", level, LEVELS)
-    asked = [each if isinstance(each, Threat) else STANDARD[each] for each in threats or STANDARD]
-    task = task_for(victim.undefended(), data)
-    given = spread_over(data, task.sampled)
-    sample = labelled_for(victim.undefended(), given, seed)
-    sizes = valid_mask(Clouds(sample.points, sample.lengths)).sum(1).tolist()
-    size = float(torch.cat([radii(cloud[None, :n]) for cloud, n in zip(sample.points, sizes, strict=True)]).median())
-    few = sample.take(slice(2 if task.per_point else 8))
-
-    victim = checks.with_hidden_randomness(victim, few)
-    if given.labels is not None and (cause := mismatch(victim, sample)):
+def _checked_sample(victim: Victim, data: Dataset | Source, task: Task, seed: int) -> Dataset:
+    """Labelled clouds from all over `data`, once it is clear that they and the victim suit each other."""
+    given = spread_over(data, task.sampled).relabelled(victim.classes)
+    if not victim.verdict(Clouds(given.points, given.lengths), seed).scores.amax(-1).isfinite().all():
+        raise PointnudgeError("the model's scores on clean clouds are NaN or infinite")
+    if cause := mismatch(victim, labelled_for(victim, given, seed)):
         raise PointnudgeError(f"an audit would mean nothing: {cause}")
-    not_run = {}
-    if (white_box := [each.name for each in asked if _needs_gradients(each)]) and not checks.has_gradients(victim, few):
-        not_run |= dict.fromkeys(white_box, "the model is a function without gradients")
-    transfers = [each.name for each in asked if each.transfer]
-    if task.per_point:
-        not_run |= dict.fromkeys(transfers, "it is for classifiers only")
-    elif transfers:
-        if surrogate is None:
-            surrogate = _shipped_surrogate(victim, sample)
-        elif surrogate.classes and (classes := victim.classes or sample.classes):
-            surrogate = surrogate.restricted(classes)
-        if surrogate is None:
-            not_run |= dict.fromkeys(transfers, "no shipped model knows these classes and clouds; give a surrogate")
-    if not (running := [threat for threat in asked if threat.name not in not_run]):
-        raise PointnudgeError(f"no threat can run: {'; '.join(f'{k}, {v}' for k, v in not_run.items())}")
+    return replace(labelled_for(victim.undefended(), given, seed), task=task)
 
+
+def _test_step(threats: Sequence[Threat], radius: float) -> float:
+    budgets = [budget for threat in threats if not threat.relative for budget in threat.budgets.values()]
+    dense = [budget.radius for budget in budgets if budget.radius and budget.points is None]
+    return statistics.median(dense) if dense else _TEST_STEP * radius
+
+
+def _doubts(access: Access, threats: Sequence[Threat]) -> Iterator[str]:
+    if not threats:
+        yield "No attack ran, so the audit says nothing about the worst case."
+    if not access.sound and (names := [threat.name for threat in threats if threat.needs_gradients]):
+        yield (
+            f"The model's gradient {access.fault}. So {', '.join(names)} relied on substitutes, which are weaker than "
+            "an attacker who has the model: the true figure may be lower."
+        )
+    if (
+        not access.scores
+        and not access.labels_only
+        and not all(each.needs_gradients or each.transfer for each in threats)
+    ):
+        yield (
+            "The model's scores do not change when its input does, as when they are one-hot or rounded, so they guide "
+            "no query attack. Return logits, or set output=labels if a class is all that an attacker gets."
+        )
+
+
+def _about(threat: Threat, access: Access, surrogate: str) -> ThreatAbout:
+    most = min((method.access for method in threat.methods), key=list(_ATTACKERS).index)
+    has = "labels" if access.labels_only else "query" if most == "white-box" and not access.sound else most
+    attacker = f"another model ({surrogate})" if threat.transfer else _ATTACKERS[has]
+    return {"name": threat.name, "title": threat.heading or threat.name, "attacker": attacker}
+
+
+def _transfer_source(given: Victim | None, victim: Victim, sample: Dataset, fitted: Callable[[], Victim]) -> Victim:
+    if given is None:
+        return shipped_surrogate(victim, sample) or fitted()
+    if given.classes and (classes := victim.classes or sample.classes):
+        given = given.restricted(classes)
+    if cause := mismatch(given, sample):
+        raise PointnudgeError(f"the surrogate does not suit the data: {cause}")
+    return given
+
+
+def prepare_audit(victim: Victim, data: Dataset | Source, request: AuditRequest) -> Audit:
+    if request.level not in LEVELS:
+        raise unknown("level", request.level, LEVELS)
     bare = victim.undefended()
-    models, other = {victim.name: bare}, ""
-    if any(threat.transfer for threat in running) and surrogate is not None:
-        other = surrogate.name if surrogate.name != victim.name else "surrogate"
-        models[other] = surrogate
-    added = victim.defenses[: len(victim.defenses) - len(bare.defenses)]
-    suite = _Rows(victim.name, added, LEVELS[: LEVELS.index(level) + 1], size, min(sizes))
-    return Audit(
-        Study(name, data, models, list(suite.rows(running, other)), seed),
-        victim,
-        not_run,
-        size,
-        [{"name": t.name, "title": t.heading or t.name, "attacker": "the model's gradients"} for t in running],
-        [],
-        [],
+    defenses, task = victim.defenses[: len(victim.defenses) - len(bare.defenses)], task_for(bare, data)
+    threats = chosen_threats(standard_threats(suite_for(task, data)), task, request.threats, request.attacks)
+    sample = _checked_sample(victim, data, task, request.seed)
+    sizes = valid_mask(Clouds(sample.points, sample.lengths)).sum(1).tolist()
+    radius = float(torch.cat([radii(cloud[None, :n]) for cloud, n in zip(sample.points, sizes, strict=True)]).median())
+    not_run = {threat.name: why for threat in threats if (why := why_unfit(threat, task))}
+    threats = [threat for threat in threats if threat.name not in not_run]
+
+    access = access_to(
+        bare, defenses, sample.take(slice(2 if task.per_point else _TESTED)), _test_step(threats, radius)
     )
+    fitted = cache(partial(fitted_surrogate, bare, sample))
+    adaptations = [access.adaptation] if access.adaptation and any(each.needs_gradients for each in threats) else []
+    if not access.sound and task == CLASSIFICATION and any(threat.needs_gradients for threat in threats):
+        borrowed = SurrogateGradient(surrogate=fitted(), digest=fitted().fingerprint(), guides=not access.scores)
+        access = replace(access, routes=[*access.routes, (borrowed, *defenses)])
+        adaptations.append("The attacks took their gradient from a small network fitted to the model's answers.")
+
+    levels = LEVELS[: LEVELS.index(request.level) + 1]
+    cascades = Cascades(victim.name, defenses, access, levels, radius, min(sizes))
+    not_run |= {threat.name: why for threat in threats if (why := cascades.why_not(threat))}
+    threats = [threat for threat in threats if threat.name not in not_run]
+    if not_run and not threats:
+        raise PointnudgeError(f"no threat can run: {'; '.join(f'{name}, as {why}' for name, why in not_run.items())}")
+    models, other = {victim.name: bare}, ""
+    if any(threat.transfer for threat in threats):
+        source = _transfer_source(request.surrogate, victim, sample, fitted)
+        other = source.name if source.name != victim.name else "surrogate"
+        models[other] = source
+    study = Study(request.name, data, models, cascades.rows(threats, other), request.seed)
+    for step in study.steps:
+        if isinstance(step, AttackStep) and task != DETECTION:
+            step.attack.check(step.budget, min(sizes))
+    about = [_about(threat, access, other) for threat in threats]
+    return Audit(study, victim, about, not_run, list(_doubts(access, threats)), adaptations, radius)

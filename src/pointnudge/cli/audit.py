@@ -1,12 +1,16 @@
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from pointnudge.cli import options, terminal
 from pointnudge.errors import PointnudgeError
 
+if TYPE_CHECKING:
+    from pointnudge.evaluation.results import Results
+
+_CHOOSING = ("split", "limit", "balanced", "seed")  # options that choose the audited clouds
 _GENERATED = 34  # how many generated shapes are audited without --limit
 
 
@@ -20,43 +24,78 @@ def _share(text: str) -> float:
     return number / 100 if text.endswith("%") or number > 1 else number
 
 
+def _loading_words(inputs: options.Inputs, model: str, data: Path | None) -> tuple[str, ...]:
+    """The arguments that another command needs to load the same model and data."""
+    words = [model, *([] if data is None else [str(data)])]
+    for each in fields(inputs):
+        if each.name not in _CHOOSING and (value := getattr(inputs, each.name)) != each.default:
+            option = "--defense" if each.name == "defenses" else f"--{each.name.replace('_', '-')}"
+            for one in value if isinstance(value, list) else [value]:
+                words += [option] if one is True else [option, str(one)]
+    return tuple(words)
+
+
+def _threats(named: list[str], suite: Path | None) -> list[Any] | None:
+    """A suite's threats replace the standard ones. Names choose among its threats, or add standard ones to them."""
+    from pointnudge.auditing.suite import read_suite
+
+    own = {} if suite is None else read_suite(suite)
+    names = named if own.keys() & set(named) else [*own, *named]
+    return [own.get(name, name) for name in names] or None
+
+
+def _why_it_fails(results: "Results", floor: float) -> str | None:
+    assert results.audit is not None
+    if not results.audit["trusted"]:
+        return "the audit is not trusted"
+    if not results.audit["complete"]:
+        return f"{', '.join(results.audit['not_run'])} did not run"
+    return f"robust accuracy is under {floor:.1%}" if (results.robust_accuracy.value or 0.0) < floor else None
+
+
 @options.with_inputs
 def audit(
     inputs: options.Inputs,
     model: options.Model = "pointnet",
     data: Annotated[Path | None, Argument(help="A file, folder or data set. [default: generated shapes]")] = None,
     out: Annotated[Path, Option(help="The folder for report.html and results.json.")] = Path("pointnudge-audit"),
-    surrogate: Annotated[str | None, Option(help="The model that transfer attacks are made on.")] = None,
-    threat: Annotated[list[str] | None, Option(help="Only few-point, dense, query or transfer; repeatable.")] = None,
+    threat: Annotated[list[str] | None, Option(help="Run only this threat; repeatable. See `list threats`.")] = None,
     level: Annotated[str, Option(help="The largest budgets to run: small, medium or large.")] = "large",
-    fail_under: Annotated[str | None, Option(help="Exit with 1 if robust accuracy is below this, as 40%.")] = None,
+    attack: Annotated[
+        list[str] | None, Option(metavar="SPEC", help="Add this attack to the threats that it suits; repeatable.")
+    ] = None,
+    suite: Annotated[Path | None, Option(help="A TOML file of threats to run in place of the standard ones.")] = None,
+    surrogate: Annotated[str | None, Option(help="The model that transfer attacks are made on.")] = None,
+    fail_under: Annotated[
+        str | None, Option(help="Exit with 1 unless the audit is trusted, complete, and at least this robust, as 40%.")
+    ] = None,
     scheduler: options.Scheduler = None,
     json: options.Json = False,
 ) -> None:
-    """Run the standard attacks at several budgets, and write a report."""
+    """Attack a model under each threat at several budgets, and write a report."""
     import pointnudge as pn
+    from pointnudge.auditing.advice import Invocation
+    from pointnudge.data.selection import drawn
     from pointnudge.evaluation.inputs import task_for
     from pointnudge.report import audit as report
 
-    floor = 0.0 if fail_under is None else _share(fail_under)
+    floor, threats = None if fail_under is None else _share(fail_under), _threats(threat or [], suite)
     with terminal.working():
-        victim, source = inputs.victim(model), inputs.data(data)
+        victim, source = replace(inputs, limit=inputs.limit or (None if data else _GENERATED)).load(model, data)
         if inputs.limit is None:
-            most = _GENERATED if data is None else task_for(victim, source).audited
-            if (total := len(source)) > most:
-                source = replace(inputs, limit=most).data(data)
-                if data is not None:
-                    source = source.noting(f"A seeded draw of {most} of the {total:,} clouds; --limit changes that.")
+            source = drawn(source, task_for(victim, source).audited, inputs.seed, inputs.balanced)
         results = pn.audit(
             victim,
             source,
             out=out,
             surrogate=None if surrogate is None else pn.load_model(surrogate, device=inputs.device),
-            threats=threat,
+            threats=threats,
+            attacks=attack or (),
             level=level,
             seed=inputs.seed,
             scheduler=scheduler,
             name="generated shapes" if data is None else data.resolve().name,
+            invocation=Invocation(_loading_words(inputs, model, data), out),
         )
     terminal.print_notes(results.notes)
     if json:
@@ -64,8 +103,7 @@ def audit(
     else:
         print(results.title, report.headline(results), sep="\n")
         terminal.print_table(report.accuracy_table(results))
-        terminal.print_table(report.class_table(results, 4))
         print("", *report.advice(results), f"Report: {out / 'report.html'}", sep="\n")
-    if (results.robust_accuracy.value or 0.0) < floor:
-        terminal.print_notes([f"Robust accuracy is under {floor:.1%}."])
+    if floor is not None and (cause := _why_it_fails(results, floor)):
+        terminal.print_notes([f"--fail-under is not met: {cause}."])
         raise Exit(1)

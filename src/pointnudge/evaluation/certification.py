@@ -11,6 +11,7 @@ from pointnudge.clouds import Clouds
 from pointnudge.data import Dataset, Source
 from pointnudge.defenses import Vote
 from pointnudge.errors import PointnudgeError
+from pointnudge.evaluation.frames import framed_for
 from pointnudge.evaluation.inputs import in_parts, labelled_for
 from pointnudge.metrics import Rate
 from pointnudge.victims.victim import Victim
@@ -59,6 +60,7 @@ def certify(victim: Victim, data: Dataset | Source, points: int = 1) -> Certific
     """
     if points < 0:
         raise PointnudgeError(f"points must not be negative, not {points}")
+    data = framed_for(victim, data)
     if cause := why_not_certifiable(victim):
         raise PointnudgeError(cause)
     vote, bounds = victim.defenses[0], []

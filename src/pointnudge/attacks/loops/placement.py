@@ -1,20 +1,29 @@
-"""The search behind sparse-search and query-search: over where a few points go, not which points move.
+"""Placements: where a few points go, rather than which points move.
 
 Max pooling gives most points no gradient, but a point far from the surface nearly always wins some
 channels. So positions are proposed at the edge of reach, and the nearest clean point travels to each.
+
+An outlier filter deletes such a point, but keeps several that arrive together, and max pooling sees them as one.
+So a placement has a formation: how many clumps its points make, and how far out they go. Which formation gets
+through is measured on each cloud, from how much the victim's scores change.
 """
 
+from typing import Literal
+
 import torch
+from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
 from pointnudge import ops
-from pointnudge.attacks.loops.forward import Forward
+from pointnudge.attacks.base import Attack
 from pointnudge.attacks.problem import Problem
+from pointnudge.budget import Budget
 from pointnudge.clouds import radii
 
 _SITES = 256
-_PATIENCE = 8  # attempts after which the clouds still standing are worth preparing for many more
+_CLUMP_SIZES = (1, 2, 3, 4, 5, 7, 10, 16, 32, 64)
+_REACH_SHARES = (1.0, 0.5, 0.25)
 
 
 def reach(problem: Problem) -> Tensor:
@@ -34,9 +43,32 @@ def sites(problem: Problem, distance: Tensor) -> Tensor:
     clean, draws = problem.clean, problem.draws
     spots = ops.gather(clean, draws.integers(clean.shape[1], 4 * _SITES)) + distance * draws.directions(4 * _SITES)
     for _ in range(2):
-        anchors = ops.gather(clean, ops.nearest(spots, clean, 1)[:, :, 0])
+        anchors = _anchors(problem, spots)
         spots = anchors + distance * functional.normalize(spots - anchors, dim=2)
     return ops.gather(spots, ops.farthest_points(spots, _SITES))
+
+
+def _anchors(problem: Problem, positions: Tensor) -> Tensor:
+    return ops.gather(problem.clean, ops.nearest(positions, problem.clean, 1)[:, :, 0])
+
+
+def within(problem: Problem, positions: Tensor, distance: Tensor) -> Tensor:
+    """`positions` (B, P, 3), drawn in to at most `distance` from the cloud."""
+    anchors = _anchors(problem, positions)
+    offsets = positions - anchors
+    return anchors + offsets * (distance / offsets.norm(dim=2, keepdim=True).clamp(min=1e-30)).clamp(max=1)
+
+
+def formations(count: int) -> list[tuple[int, float]]:
+    """The ways to place `count` points that are worth trying: a number of clumps, and a share of the reach."""
+    clumps = sorted({max(count // size, 1) for size in _CLUMP_SIZES}, reverse=True)
+    return [(number, share) for share in _REACH_SHARES for number in clumps]
+
+
+def added(problem: Problem, positions: Tensor) -> tuple[Tensor, Tensor]:
+    """The clouds with new points at `positions` (B, P, 3), and those points (B, P)."""
+    xyz = problem.project(torch.cat([problem.clean, positions], 1))
+    return xyz, torch.arange(problem.clean.shape[1], xyz.shape[1], device=xyz.device).expand(len(xyz), -1)
 
 
 def placed(problem: Problem, positions: Tensor) -> tuple[Tensor, Tensor]:
@@ -45,7 +77,7 @@ def placed(problem: Problem, positions: Tensor) -> tuple[Tensor, Tensor]:
     A position takes the nearest point that an earlier position has not.
     """
     clean = problem.clean
-    choices = ops.nearest(positions, clean, min(positions.shape[1], 16))
+    choices = ops.nearest(positions, clean, min(positions.shape[1], 32))
     index = choices[:, :, 0]
     numbers = torch.arange(index.shape[1], device=index.device).expand_as(index)
     rank = torch.zeros_like(index)
@@ -62,83 +94,14 @@ def placed(problem: Problem, positions: Tensor) -> tuple[Tensor, Tensor]:
     return problem.project(torch.where((owner < index.shape[1])[:, :, None], moved, clean)), index
 
 
-class Search:
-    """Tries placements, keeps each cloud's best, and drops a cloud from `problem` once it is fooled.
+class PlacementAttack(Attack):
+    """The settings that the searches over placements share."""
 
-    If `forward` runs in low precision, each success is checked in float32.
-    """
+    default_budget = Budget(points=10, radius=0.5)
 
-    def __init__(self, problem: Problem, forward: Forward) -> None:
-        self._forward, self._attempts = forward, 0
-        self.result = problem.clean.clone()
-        self.fooled = torch.zeros(len(problem), dtype=torch.bool, device=problem.clean.device)
-        self.problem = problem
-        self._rows = torch.arange(len(problem), device=problem.clean.device)
-        # Tensors with a row per standing cloud; they lose the rows of those that fall.
-        distance = reach(problem)
-        self.state = {"reach": distance, "sites": sites(problem, distance)}
-        self.state["best"] = self.state["sites"][:, :1].expand(-1, problem.movable, -1)
-        self.state["lowest"] = torch.full_like(distance[:, 0, 0], torch.inf)
-        self.state["overall"] = self.state["lowest"].clone()
-        self.drop(problem.confirmed(problem.clean, problem.fooled(problem.scores(problem.clean)) == 1))
+    adds: bool = Field(False, description="add new points, as a spoofed sensor would, rather than move the cloud's")
+    clumps: bool = Field(True, description="find out whether points must move in clumps to get through a filter")
 
-    def __bool__(self) -> bool:
-        return len(self._rows) > 0
-
-    def attempt(self, positions: Tensor, *, gradient: bool = False) -> None:
-        """One pass. Leaves the reached positions in state "tried", and their gradient in "gradient"."""
-        self._attempts += 1
-        if self._attempts == _PATIENCE:
-            self.problem = self.problem.cached()
-        problem, state = self.problem, self.state
-        xyz, index = placed(problem, positions)
-        passed = self._forward(problem, xyz.requires_grad_(gradient), index)
-        margin = problem.goal.margin(passed.scores)
-        if gradient:
-            state["gradient"] = ops.gather(problem.gradient(margin, xyz), index)
-        xyz, margin = xyz.detach(), margin.detach().nan_to_num(torch.inf)
-        state["tried"] = ops.gather(xyz, index)
-        state["best"] = torch.where((margin < state["lowest"])[:, None, None], state["tried"], state["best"])
-        state["lowest"] = state["lowest"].minimum(margin)
-        fooled = passed.fooled(problem, xyz, torch.ones_like(margin, dtype=torch.bool))
-        fooled = problem.confirmed(xyz, fooled == 1)
-        better = (margin < state["overall"]) | fooled
-        state["overall"] = state["overall"].minimum(margin)
-        self.result[self._rows[better]] = xyz[better]
-        self.drop(fooled)
-
-    def drop(self, done: Tensor, *, fooled: bool = True) -> None:
-        if done.any():
-            self.fooled[self._rows[done]] = fooled
-            self._rows, self.problem = self._rows[~done], self.problem[~done]
-            self.state = {name: values[~done] for name, values in self.state.items()}
-
-    def proposal(self, step: int, steps: int, fresh: int) -> Tensor:
-        """Placement `step` of a random search of `steps`: `fresh` new ones, then ever smaller changes to the best."""
-        left = 1 - step / steps
-        if step < fresh:
-            return self.explore(step, 1.0)
-        if step % 2:
-            return self.explore(fresh + (step - fresh) // 2, 0.4 * left**2)
-        return self.gathered(0.5 * left + 0.1, 0.4 * left**2)
-
-    def explore(self, number: int, share: float) -> Tensor:
-        """The best placement with a `share` of its points, at least one, sent to other sites.
-
-        A single point visits the sites in their order, of which `number` is the next.
-        """
-        bank, best = self.state["sites"], self.state["best"]
-        if best.shape[1] == 1:
-            return bank[:, number % bank.shape[1], None]
-        return self._mixed(ops.gather(bank, self.problem.draws.integers(bank.shape[1], best.shape[1])), share)
-
-    def gathered(self, spread: float, share: float) -> Tensor:
-        """The best placement with a `share` of its points sent near others of it, or jittered if it has one."""
-        best, draws = self.state["best"], self.problem.draws
-        near = ops.gather(best, draws.integers(best.shape[1], best.shape[1]))
-        return self._mixed(near + spread * self.state["reach"] * draws.normal(best.shape[1], 3), share)
-
-    def _mixed(self, fresh: Tensor, share: float) -> Tensor:
-        count = fresh.shape[1]
-        chosen = self.problem.draws.distinct(count, count) < max(round(share * count), 1)
-        return torch.where(chosen[:, :, None], fresh, self.state["best"])
+    @property
+    def changes(self) -> Literal["moves", "adds"]:  # type: ignore[override]
+        return "adds" if self.adds else "moves"

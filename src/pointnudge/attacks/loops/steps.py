@@ -25,7 +25,7 @@ class StepAttack(Attack):
     loss: Literal["cross-entropy", "margin"] = "cross-entropy"
 
     def objective(self, problem: Problem, scores: Tensor) -> Tensor:
-        return problem.goal.margin(scores) if self.loss == "margin" else problem.goal.cross_entropy(scores)
+        return problem.goal.margin(scores) if self.loss == "margin" else problem.cross_entropy(scores)
 
     def descend(
         self,
@@ -110,7 +110,7 @@ def direction(gradient: Tensor, kind: str) -> Tensor:
 def clean_gradient(problem: Problem) -> Tensor:
     """The gradient of the cross-entropy on the clean clouds, at a scale that does not underflow."""
     xyz = problem.clean.clone().requires_grad_()
-    return direction(problem.gradient(problem.goal.cross_entropy(problem.scores(xyz)), xyz), "l2")
+    return direction(problem.gradient(problem.cross_entropy(problem.scores(xyz)), xyz), "l2")
 
 
 def largest(values: Tensor, count: int) -> Tensor:

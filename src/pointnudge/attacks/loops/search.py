@@ -1,0 +1,186 @@
+"""Trying placements of a few points, and keeping each cloud's best."""
+
+from dataclasses import dataclass, field
+from itertools import product
+
+import torch
+from torch import Tensor
+
+from pointnudge import ops
+from pointnudge.attacks.loops.forward import Forward
+from pointnudge.attacks.loops.placement import added, formations, placed, reach, sites, within
+from pointnudge.attacks.problem import Problem
+
+_PATIENCE = 8  # attempts after which the clouds still standing are worth preparing for many more
+_CLUMP_WIDTH = 0.01  # as a share of the reach; exact copies of a point might be merged
+
+
+@dataclass
+class State:
+    """What a search knows, with a row per standing cloud."""
+
+    reach: Tensor  # (B, 1, 1)
+    sites: Tensor  # (B, S, 3), at the edge of reach
+    offsets: Tensor  # (B, P, 3), of each point from its clump's position
+    clean_scores: Tensor
+    clump: Tensor  # (B, P): the number of each point's clump, which is also that of the clump's first point
+    share: Tensor  # (B, 1, 1), of the reach
+    best: Tensor  # (B, P, 3): the best placement in this formation
+    lowest: Tensor  # (B,): its margin
+    overall: Tensor  # (B,): the lowest margin in any formation
+    overall_best: Tensor
+    # Of the latest attempt:
+    tried: Tensor  # the positions
+    effect: Tensor  # (B,): how far the scores are from the clean cloud's
+    gradient: Tensor  # (B, P, 3), summed over each clump
+    extra: dict[str, Tensor] = field(default_factory=dict)  # for the attack's own use
+
+    def __getitem__(self, rows: Tensor) -> "State":
+        kept = {name: values[rows] for name, values in vars(self).items() if name != "extra"}
+        return State(**kept, extra={name: values[rows] for name, values in self.extra.items()})
+
+
+class Search:
+    """Tries placements, and drops a cloud from `problem` once it is fooled. With `adds`, the points are new ones.
+
+    If `forward` runs in low precision, each success is checked in float32.
+    """
+
+    def __init__(self, problem: Problem, forward: Forward, *, adds: bool = False, queries: int | None = None) -> None:
+        self.problem, self._forward, self._adds, self._queries, self._attempts = problem, forward, adds, queries, 0
+        self._rows = torch.arange(len(problem), device=problem.clean.device)
+        count, distance, scores = problem.movable, reach(problem), problem.scores(problem.clean).detach()
+        # Until a placement is tried, added points are copies of the first.
+        self.result = torch.cat([problem.clean, problem.clean[:, :1].expand(-1, count * adds, -1)], 1)
+        self.fooled = torch.zeros_like(self._rows, dtype=torch.bool)
+        bank, unknown = sites(problem, distance), torch.full_like(distance[:, 0, 0], torch.inf)
+        first = bank[:, :1].expand(-1, count, -1)
+        self.state = State(
+            reach=distance,
+            sites=bank,
+            offsets=_CLUMP_WIDTH * distance * problem.draws.directions(count),
+            clean_scores=scores,
+            clump=torch.arange(count, device=bank.device).expand(len(problem), -1),
+            share=torch.ones_like(distance),
+            best=first,
+            lowest=unknown,
+            overall=unknown,
+            overall_best=first,
+            tried=first,
+            effect=unknown,
+            gradient=first,
+        )
+        self._drop(problem.confirmed(problem.clean, problem.fooled(scores) == 1), fooled=True)
+
+    def __bool__(self) -> bool:
+        return len(self._rows) > 0
+
+    def attempt(self, positions: Tensor, *, gradient: bool = False) -> None:
+        """One pass on the standing clouds, with each clump at its first point's position."""
+        self._attempts += 1
+        if self._attempts == _PATIENCE and not self._adds:
+            self.problem = self.problem.cached()
+        problem, state = self.problem, self.state
+        follows = (state.clump != torch.arange(problem.movable, device=positions.device))[:, :, None]
+        positions = within(problem, ops.gather(positions, state.clump), state.share * state.reach)
+        xyz, index = (added if self._adds else placed)(problem, positions + follows * state.offsets)
+        passed = self._forward(problem, xyz.requires_grad_(gradient), None if self._adds else index)
+        margin = problem.goal.margin(passed.scores)
+        if gradient:
+            own = ops.gather(problem.gradient(margin, xyz), index)
+            summed = torch.zeros_like(own).scatter_add_(1, state.clump[:, :, None].expand_as(own), own)
+            state.gradient = ops.gather(summed, state.clump)
+        xyz, margin = xyz.detach(), margin.detach().nan_to_num(torch.inf)
+        state.tried = ops.gather(ops.gather(xyz, index), state.clump)
+        state.effect = (passed.scores.detach() - state.clean_scores).flatten(1).norm(dim=1).nan_to_num(0)
+        state.best = torch.where((margin < state.lowest)[:, None, None], state.tried, state.best)
+        state.lowest = state.lowest.minimum(margin)
+        fooled = problem.confirmed(xyz, passed.fooled(problem, xyz, torch.ones_like(margin, dtype=torch.bool)) == 1)
+        better = (margin < state.overall) | fooled
+        state.overall = state.overall.minimum(margin)
+        state.overall_best = torch.where(better[:, None, None], ops.gather(xyz, index), state.overall_best)
+        self.result[self._rows[better]] = xyz[better]
+        self._drop(fooled, fooled=True)
+        if self._queries is not None:
+            self._drop(~self.problem.can_afford(self._queries), fooled=False)
+
+    def _drop(self, done: Tensor, *, fooled: bool) -> None:
+        if done.any():
+            self.fooled[self._rows[done]] = fooled
+            self._rows, self.problem, self.state = self._rows[~done], self.problem[~done], self.state[~done]
+
+    def restart(self, where: Tensor | None = None) -> None:
+        """Forget the best placement's margin, so that the next attempt replaces it."""
+        lowest = self.state.lowest
+        self.state.lowest = (
+            torch.full_like(lowest, torch.inf) if where is None else lowest.masked_fill(where, torch.inf)
+        )
+
+    def _form(self, choice: Tensor) -> None:
+        """Give each cloud the formation whose number is in `choice` (B,)."""
+        state, count = self.state, self.problem.movable
+        clumps, share = state.reach.new_tensor(formations(count))[choice].T
+        clump, share = torch.arange(count, device=choice.device) % clumps[:, None].long(), share[:, None, None]
+        self.restart((clump != state.clump).any(1) | (share != state.share).flatten())
+        state.clump, state.share = clump, share
+
+    def measure_formations(self, repeats: int) -> None:
+        """Try every formation at the same few sets of sites, and record how much each changes the scores."""
+        count, kept = len(formations(self.problem.movable)), ("clump", "share", "best", "lowest")
+        extra = {name: getattr(self.state, name) for name in kept}
+        self.state.extra |= extra | {"effects": self.state.reach.new_zeros(len(self._rows), count)}
+        for repeat, number in product(range(repeats), range(count)):
+            if not self:
+                return
+            self._form(torch.full_like(self._rows, number))
+            first = repeat * self.problem.movable
+            self.attempt(
+                self.state.sites[:, torch.arange(first, first + self.problem.movable) % self.state.sites.shape[1]]
+            )
+            self.state.extra["effects"][:, number] += self.state.effect
+        for name in kept:
+            setattr(self.state, name, self.state.extra.pop(name))
+
+    def adopt_formation(self, rank: int = 0) -> None:
+        """Take the formation with the greatest effect or, for a higher `rank`, a runner-up that comes near it."""
+        if self:
+            effects, order = self.state.extra["effects"].sort(dim=1, descending=True, stable=True)
+            near = effects[:, rank] > 0.7 * effects[:, 0]
+            self._form(torch.where(near, order[:, rank], order[:, 0]))
+
+    def release(self) -> None:
+        """Go on from the best placement of all, with each point free to leave its clump."""
+        self._form(torch.zeros_like(self._rows))
+        self.state.best, self.state.lowest = self.state.overall_best, self.state.overall
+
+    def proposal(self, step: int, steps: int, fresh: int) -> Tensor:
+        """Placement `step` of a random search of `steps`: `fresh` new ones, then ever smaller changes to the best."""
+        left = 1 - step / steps
+        if step < fresh:
+            return self.explore(step, 1.0)
+        if step % 2:
+            return self.explore(fresh + (step - fresh) // 2, 0.4 * left**2)
+        return self.gathered(0.5 * left + 0.1, 0.4 * left**2)
+
+    def explore(self, number: int, share: float) -> Tensor:
+        """The best placement with a `share` of its clumps, at least one, sent to other sites.
+
+        A single point visits the sites in their order, of which `number` is the next.
+        """
+        bank, best = self.state.sites, self.state.best
+        if best.shape[1] == 1:
+            return bank[:, number % bank.shape[1], None]
+        return self._mixed(ops.gather(bank, self.problem.draws.integers(bank.shape[1], best.shape[1])), share)
+
+    def gathered(self, spread: float, share: float) -> Tensor:
+        """The best placement with a `share` of its clumps sent near others of it, or jittered if it has one."""
+        best, draws = self.state.best, self.problem.draws
+        near = ops.gather(best, draws.integers(best.shape[1], best.shape[1]))
+        return self._mixed(near + spread * self.state.reach * draws.normal(best.shape[1], 3), share)
+
+    def _mixed(self, fresh: Tensor, share: float) -> Tensor:
+        count = fresh.shape[1]
+        clumps = self.state.clump.amax(1, keepdim=True) + 1
+        order = self.problem.draws.uniform(count).masked_fill(torch.arange(count, device=fresh.device) >= clumps, 2)
+        chosen = order.argsort(1).argsort(1) < (share * clumps).round().clamp(min=1)
+        return torch.where(chosen[:, :, None], fresh, self.state.best)
