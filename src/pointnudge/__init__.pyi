@@ -31,3 +31,4 @@ from .victims.victim import Victim as Victim
 
 __version__: str
 from .victims.detector import Detector as Detector
+from .api.hardening import harden as harden

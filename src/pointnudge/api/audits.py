@@ -8,11 +8,13 @@ import torch
 from pointnudge.api.reporting import reported
 from pointnudge.attacks.base import Attack
 from pointnudge.auditing.advice import Invocation, advice
+from pointnudge.auditing.detection import detection_findings
 from pointnudge.auditing.findings import findings
 from pointnudge.auditing.planning import Audit, AuditRequest, prepare_audit
 from pointnudge.auditing.threats import Threat
 from pointnudge.data import Source
 from pointnudge.data.dataset import Dataset
+from pointnudge.detection import DETECTION
 from pointnudge.errors import PointnudgeError
 from pointnudge.evaluation.certification import certify, why_not_certifiable
 from pointnudge.evaluation.frames import framed_for
@@ -29,7 +31,9 @@ def _run(audit: Audit, store: Store, scheduler: str | None, invocation: Invocati
     behind = "".join(f" behind {each}" for each in study.rows[0].judging.defenses[::-1])
     results = collect(f"Audit of {victim.name}{behind} on {study.name}", [study], store, scheduler)
     results.audit = findings(results, audit, None if why_not_certifiable(victim) else certify(victim, study.data))
-    results.audit["advice"] = advice(results.audit, ("dense", "few-point"), invocation)
+    if study.task == DETECTION:
+        results.audit["detection"] = detection_findings(study, store, results)
+    results.audit["advice"] = advice(results.audit, victim, invocation)
     return results
 
 

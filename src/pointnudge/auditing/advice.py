@@ -1,13 +1,17 @@
 """What to run next, as complete commands."""
 
 import shlex
-from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from torch import nn
+
+from pointnudge.detection import DETECTION
 from pointnudge.evaluation.audit_schema import Advice, Findings
+from pointnudge.victims.victim import Victim
 
 _HARMFUL = 0.75  # of the clean accuracy: a threat that leaves less is worth a remedy
+_TRAINABLE = ("dense", "few-point")
 
 
 @dataclass(frozen=True)
@@ -26,13 +30,15 @@ def _harden(threats: list[str], level: str, invocation: Invocation | None) -> st
     return shlex.join(["pointnudge", "harden", *invocation.inputs, *chosen, "--level", level, "--out", str(out)])
 
 
-def advice(findings: Findings, trainable: Collection[str], invocation: Invocation | None) -> list[Advice]:
-    """A remedy for the harmful ones among the `trainable` threats, at the first level where one of them does harm."""
+def advice(findings: Findings, victim: Victim, invocation: Invocation | None) -> list[Advice]:
+    """A remedy for the harmful threats, among those that fine-tuning is known to help against."""
+    if not isinstance(victim.model, nn.Module) or victim.task == DETECTION or not findings["trusted"]:
+        return []
     enough = _HARMFUL * findings["clean_accuracy"]["count"]
     harm = {
         threat["name"]: [each["level"] for each in threat["levels"] if each["accuracy"]["count"] < enough]
         for threat in findings["threats"]
-        if threat["name"] in trainable
+        if threat["name"] in _TRAINABLE
     }
     if not (harmful := [name for name, levels in harm.items() if levels]):
         return []

@@ -9,6 +9,7 @@ import torch
 
 from pointnudge.attacks.base import Attack
 from pointnudge.auditing.cascades import Cascades
+from pointnudge.auditing.detection import found_objects
 from pointnudge.auditing.routes import Access, access_to
 from pointnudge.auditing.suite import chosen_threats, standard_threats, suite_for, why_unfit
 from pointnudge.auditing.surrogate import SurrogateGradient, fitted_surrogate, shipped_surrogate
@@ -24,6 +25,8 @@ from pointnudge.evaluation.mismatch import mismatch
 from pointnudge.evaluation.threat_curves import LEVELS
 from pointnudge.experiments.study import AttackStep, Study
 from pointnudge.task import CLASSIFICATION, Task
+from pointnudge.training.provenance import FittedToAll, unseen
+from pointnudge.victims.detector import Detector
 from pointnudge.victims.victim import Victim
 
 _TESTED = 8  # clouds that the gradient is tested on; 2 where each has a label per point
@@ -63,12 +66,22 @@ class Audit:
 
 def _checked_sample(victim: Victim, data: Dataset | Source, task: Task, seed: int) -> Dataset:
     """Labelled clouds from all over `data`, once it is clear that they and the victim suit each other."""
+    if isinstance(victim, Detector):
+        return found_objects(victim, data)
     given = spread_over(data, task.sampled).relabelled(victim.classes)
     if not victim.verdict(Clouds(given.points, given.lengths), seed).scores.amax(-1).isfinite().all():
         raise PointnudgeError("the model's scores on clean clouds are NaN or infinite")
     if cause := mismatch(victim, labelled_for(victim, given, seed)):
         raise PointnudgeError(f"an audit would mean nothing: {cause}")
     return replace(labelled_for(victim.undefended(), given, seed), task=task)
+
+
+def _held_out(victim: Victim, data: Dataset | Source) -> tuple[Dataset | Source, list[str]]:
+    """The clouds that the model was not trained on. If there are none, all of them, with a doubt."""
+    try:
+        return unseen(victim, data), []
+    except FittedToAll:
+        return data, ["The model was trained on all of these clouds, so it may be less robust on new ones."]
 
 
 def _test_step(threats: Sequence[Threat], radius: float) -> float:
@@ -116,7 +129,7 @@ def _transfer_source(given: Victim | None, victim: Victim, sample: Dataset, fitt
 def prepare_audit(victim: Victim, data: Dataset | Source, request: AuditRequest) -> Audit:
     if request.level not in LEVELS:
         raise unknown("level", request.level, LEVELS)
-    bare = victim.undefended()
+    bare, (data, doubts) = victim.undefended(), _held_out(victim, data)
     defenses, task = victim.defenses[: len(victim.defenses) - len(bare.defenses)], task_for(bare, data)
     threats = chosen_threats(standard_threats(suite_for(task, data)), task, request.threats, request.attacks)
     sample = _checked_sample(victim, data, task, request.seed)
@@ -151,4 +164,4 @@ def prepare_audit(victim: Victim, data: Dataset | Source, request: AuditRequest)
         if isinstance(step, AttackStep) and task != DETECTION:
             step.attack.check(step.budget, min(sizes))
     about = [_about(threat, access, other) for threat in threats]
-    return Audit(study, victim, about, not_run, list(_doubts(access, threats)), adaptations, radius)
+    return Audit(study, victim, about, not_run, [*doubts, *_doubts(access, threats)], adaptations, radius)

@@ -1,3 +1,4 @@
+from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -78,12 +79,15 @@ def audit(
     from pointnudge.data.selection import drawn
     from pointnudge.evaluation.inputs import task_for
     from pointnudge.report import audit as report
+    from pointnudge.training.provenance import FittedToAll, unseen
 
     floor, threats = None if fail_under is None else _share(fail_under), _threats(threat or [], suite)
     with terminal.working():
         victim, source = replace(inputs, limit=inputs.limit or (None if data else _GENERATED)).load(model, data)
-        if inputs.limit is None:
-            source = drawn(source, task_for(victim, source).audited, inputs.seed, inputs.balanced)
+        if data is not None and getattr(victim.model, "trained_on", None):  # draw among the held-out clouds
+            with suppress(FittedToAll):
+                source = unseen(victim, replace(inputs, limit=None).load(model, data)[1])
+        source = drawn(source, inputs.limit or task_for(victim, source).audited, inputs.seed, inputs.balanced)
         results = pn.audit(
             victim,
             source,

@@ -1,6 +1,6 @@
 """The schema of `results.audit`."""
 
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from pointnudge.evaluation.rows import StoredRate
 
@@ -77,4 +77,5 @@ class Findings(TypedDict):
     weak_classes: list[WeakClass]
     advice: list[Advice]
     corruptions: Any  # None, or a section that is outside the worst case
+    detection: NotRequired[dict[str, Any]]  # for a detector: recall by distance, and the hidden objects
     cloud_radius: float  # the clouds' median radius, in the data's units

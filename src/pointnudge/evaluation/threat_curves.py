@@ -53,6 +53,8 @@ def _described(limits: dict[str, Any]) -> str:
     words = {name: _amount(name, size) for name, size in limits.items() if name in _AXES}
     if "radius" in limits:
         words["radius"] = f"{'each' if 'points' in limits else 'every point'} within {limits['radius']:g}"
+    if "sideways" in limits:
+        words["sideways"] = f"at most {limits['sideways']:g} across its ray" if limits["sideways"] else "along its ray"
     return ", ".join(words.values()).replace("1 point, each", "1 point") or "no limit"
 
 
