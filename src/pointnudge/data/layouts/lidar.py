@@ -106,7 +106,8 @@ def plain_files(stem: str, scan: np.ndarray, box: list[float], name: str) -> dic
 
 def _scan_folder(folder: Path) -> Path | None:
     for name in ("velodyne", "velodyne_reduced"):
-        if (folder / name).is_dir() and any((folder / each).is_dir() for each in ("calib", "label_2")):
+        marks = (folder / "calib", folder / "label_2", folder.parent / "ImageSets")  # other sets have velodyne/ too
+        if (folder / name).is_dir() and any(each.is_dir() for each in marks):
             return folder / name
     plain = (folder / POINTS).is_dir() and any((folder / each).is_dir() for each in (LABELS, "ImageSets"))
     return folder / POINTS if plain else None
