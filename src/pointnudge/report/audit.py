@@ -5,7 +5,8 @@ from typing import Any
 
 from pointnudge.evaluation.results import Results
 from pointnudge.evaluation.rows import Record, grouped
-from pointnudge.report.tables import Cell, Table, rate_cell
+from pointnudge.report.cells import Cell, Table
+from pointnudge.report.cells import score_cell as rate_cell
 
 KINDS = {"few": "A few points move", "all": "Every point moves a little"}
 

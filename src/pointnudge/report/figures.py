@@ -1,98 +1,26 @@
-"""Publication-quality figures, drawn without a display."""
+"""The charts that an experiment file asks for."""
 
-from collections.abc import Callable
-from functools import wraps
 from math import ceil
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import matplotlib
 import numpy as np
-from matplotlib.axes import Axes
+from matplotlib.artist import setp
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, PercentFormatter
 
 from pointnudge.evaluation.results import Results
 from pointnudge.evaluation.rows import Record, chosen, grouped
-from pointnudge.report.audit import KINDS, threat_name
-from pointnudge.report.tables import heading, label, separating, text
-
-# Okabe and Ito's colours, which readers with colour blindness can tell apart.
-_COLOURS = ("#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933", "#882255")
-_MARKERS = "osD^vP*Xh"
-STYLE: Any = {
-    "text.parse_math": False,
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "grid.color": "#e8e8e8",
-    "legend.frameon": False,
-    "pdf.fonttype": 42,
-    "svg.hashsalt": "pointnudge",
-}
-
-Drawing = TypeVar("Drawing", bound=Callable[..., Figure])
+from pointnudge.printable import printable
+from pointnudge.report.drawing import COLOURS, line, log_x, styled
+from pointnudge.report.layout import separating
+from pointnudge.report.names import Names, heading
 
 
-def _styled(draw: Drawing) -> Drawing:
-    @wraps(draw)
-    def styled(*args: Any) -> Figure:
-        with matplotlib.rc_context(STYLE):
-            return draw(*args)
-
-    return cast(Drawing, styled)
-
-
-def _line(axes: Axes, x: list[Any], records: list[Record], measure: str, name: str, number: int | None) -> None:
-    """A measure with its interval. Without a `number` it is a grey reference."""
-    colour = "#777777" if number is None else _COLOURS[number % len(_COLOURS)]
-    values, low, high = (
-        np.array([record.get(measure + end) for record in records], dtype=float) for end in ("", "_low", "_high")
-    )
-    marker, dashes = (".", "--") if number is None else (_MARKERS[number % len(_MARKERS)], "-")
-    axes.plot(x, values, color=colour, marker=marker, linestyle=dashes, markersize=4, linewidth=1.4, label=name)
-    if f"{measure}_low" in records[0]:
-        axes.fill_between(x, low, high, color=colour, alpha=0.12, linewidth=0)
-        axes.set_ylim(-0.02, 1.02)
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
-
-
-def _log_x(axes: Axes, values: list[float]) -> None:
-    axes.set_xscale("log")
-    axes.set_xticks(values, [text(value) for value in values], rotation=45 * (len(values) > 6))
-    axes.xaxis.set_minor_formatter(NullFormatter())
-
-
-@_styled
-def audit_figure(results: Results) -> Figure:
-    """Accuracy against budget, for each kind of budget."""
-    assert results.audit is not None
-    records = [record | {"name": threat_name(record)} for record in results.table() if record["kind"]]
-    kinds = grouped(records, ["kind"])
-    names = list(dict.fromkeys(record["name"] for record in records if record["threat"] != "noise"))
-    figure = Figure(figsize=(4.8 * len(kinds), 4.0), layout="constrained")
-    for axes, ((kind,), members) in zip(figure.subplots(1, len(kinds), squeeze=False)[0], kinds.items(), strict=True):
-        size = "points" if kind == "few" else "radius"
-        axes.axhline(results.audit["clean_accuracy"]["value"], color="black", linestyle=":", linewidth=1, label="clean")
-        for (name,), line in grouped(members, ["name"]).items():
-            x: list[Any] = [record[size] for record in line]
-            _line(axes, x, line, "accuracy", name, names.index(name) if name in names else None)
-        if kind == "few" and results.audit["levels"][0]["certified"]:
-            floor = [level["certified"]["value"] for level in results.audit["levels"]]
-            axes.fill_between(x, 0, floor, facecolor="none", edgecolor="#009E73", hatch="///", label="certified floor")
-        _log_x(axes, x)
-        moved = f"Points moved, each by up to {members[0]['radius']:g}" if kind == "few" else "Largest shift of a point"
-        axes.set(title=KINDS[kind], xlabel=moved, ylabel="Accuracy")
-        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=2, fontsize=8)
-    return figure
-
-
-@_styled
+@styled()
 def planned_figure(results: Results, spec: Record) -> Figure:
-    """A chart that the experiment file asks for."""
+    """A chart of measures, or without an `x` the rows' example clouds."""
     if spec["x"] is None:
         return _clouds(results, spec)
-    records = chosen(results.table(), spec["where"])
+    names, records = Names(results), chosen(results.table(), spec["where"])
     named = [spec["x"], *spec["series"], *spec["panels"]]
     spec = spec | {"series": spec["series"] + separating(results, records, named)}
     panels = [(key, part, name) for key, part in grouped(records, spec["panels"]).items() for name in spec["measures"]]
@@ -101,17 +29,16 @@ def planned_figure(results: Results, spec: Record) -> Figure:
     figure = Figure(figsize=(max(3.4 * across, 5.5), 2.9 * down + 0.5), layout="constrained")
     for number, (key, members, measure) in enumerate(panels):
         axes = figure.add_subplot(down, across, number + 1)
-        for name, line in grouped(members, spec["series"]).items():
-            x = [
-                each if isinstance(each := record[spec["x"]], int | float) else label(results, each) for record in line
-            ]
-            _line(axes, x, line, measure, _named(results, spec["series"], name), series.index(name))
+        for name, points in grouped(members, spec["series"]).items():
+            x = [_position(names, spec["x"], record[spec["x"]]) for record in points]
+            ends = {"value": measure, "low": f"{measure}_low", "high": f"{measure}_high"}
+            scores = [{end: record.get(column) for end, column in ends.items()} for record in points]
+            line(axes, x, scores, _named(names, spec["series"], name), series.index(name))
         if spec["log"]:
-            _log_x(axes, sorted({record[spec["x"]] for record in members}))
+            log_x(axes, sorted({record[spec["x"]] for record in members}))
         elif isinstance(x[0], str):
-            axes.set_xticks(range(len(x)), list(map(str, x)), rotation=40, ha="right")
-        across_name = results.presentation["labels"].get(spec["x"], heading(spec["x"]))
-        axes.set(title=_named(results, spec["panels"], key), xlabel=across_name, ylabel=heading(measure))
+            setp(axes.get_xticklabels(), rotation=40, ha="right")
+        axes.set(title=_named(names, spec["panels"], key), xlabel=names.heading(spec["x"]), ylabel=heading(measure))
     if spec["series"]:
         handles = {
             name: handle for axes in figure.axes for handle, name in zip(*axes.get_legend_handles_labels(), strict=True)
@@ -120,10 +47,14 @@ def planned_figure(results: Results, spec: Record) -> Figure:
     return figure
 
 
-def _named(results: Results, names: list[str], values: tuple) -> str:
+def _position(names: Names, column: str, value: Any) -> Any:
+    return value if isinstance(value, int | float) else printable(names(column, value))
+
+
+def _named(names: Names, columns: list[str], values: tuple) -> str:
     return ", ".join(
-        label(results, value) if isinstance(value, str) else f"{name} = {text(value)}"
-        for name, value in zip(names, values, strict=True)
+        f"{column} = " * (not isinstance(value, str)) + names(column, value)
+        for column, value in zip(columns, values, strict=True)
         if value is not None
     )
 
@@ -139,7 +70,7 @@ def _clouds(results: Results, spec: Record) -> Figure:
     figure = Figure(figsize=(2.0 * (len(rows) + 1), 2.1 * max(len(names), 1)), layout="constrained")
     if not names:
         figure.text(0.5, 0.5, "No attack fooled the model.", ha="center")
-    for line, name in enumerate(names):
+    for down, name in enumerate(names):
         first = next(each[name] for each in shown if name in each)
         sides = [
             first["before"] | {"changed": []},
@@ -147,17 +78,17 @@ def _clouds(results: Results, spec: Record) -> Figure:
         ]
         titles = [
             "clean",
-            *(_named(results, spec["series"], tuple(row.get(n) for n in spec["series"])) for row in rows),
+            *(_named(Names(results), spec["series"], tuple(row.get(n) for n in spec["series"])) for row in rows),
         ]
         views = [None if side is None else _from_above(np.array(side["xyz"]), first["up"]) for side in sides]
         extent = 1.05 * max(np.abs(view).max() for view in views if view is not None)
         for column, (side, view, title) in enumerate(zip(sides, views, titles, strict=True)):
-            axes = figure.add_subplot(len(names), len(sides), line * len(sides) + column + 1)
+            axes = figure.add_subplot(len(names), len(sides), down * len(sides) + column + 1)
             axes.set(
                 xlim=(-extent, extent),
                 ylim=(-extent, extent),
                 aspect="equal",
-                title=title if line == 0 else "",
+                title=title if down == 0 else "",
             )
             axes.set_axis_off()
             axes.text(
@@ -168,9 +99,11 @@ def _clouds(results: Results, spec: Record) -> Figure:
                 transform=axes.transAxes,
             )
             if side is not None and view is not None:
-                axes.scatter(view[0], view[1], s=0.8, color="#0072B2", linewidths=0)
+                axes.scatter(view[0], view[1], s=0.8, color=COLOURS[1], linewidths=0)
                 if len(side["changed"]) < view.shape[1] / 2:
-                    axes.scatter(view[0, side["changed"]], view[1, side["changed"]], s=9, color="#D55E00", linewidths=0)
+                    axes.scatter(
+                        view[0, side["changed"]], view[1, side["changed"]], s=9, color=COLOURS[0], linewidths=0
+                    )
     return figure
 
 

@@ -1,81 +1,141 @@
-"""The offline HTML page."""
+"""The offline HTML page, and the files that go with it."""
 
-import base64
-import io
+import os
+import shlex
+from functools import cache
+from math import ceil
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import matplotlib
-from jinja2 import Environment, PackageLoader
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 from matplotlib.figure import Figure
 from plotly.offline import get_plotlyjs
 
-from pointnudge.evaluation.examples import example
+from pointnudge.evaluation.audit_schema import Findings
+from pointnudge.evaluation.failures import FOOLING_LOSS, fates_in
 from pointnudge.evaluation.results import Results
-from pointnudge.files import replacing, write_text
-from pointnudge.report import audit, figures, tables
+from pointnudge.experiments.saved import SavedRun
+from pointnudge.files import write_output
+from pointnudge.report import audit_tables, drawing
+from pointnudge.report.attack_names import attacks_of_result, attacks_of_run
+from pointnudge.report.audit_figures import audit_figure, threat_figure
+from pointnudge.report.cells import Table, score_cell
+from pointnudge.report.export import WRITERS
+from pointnudge.report.figures import planned_figure
+from pointnudge.report.gallery import gallery
+from pointnudge.report.names import method_name
+from pointnudge.report.packing import deflated
+from pointnudge.report.summary import summary
+from pointnudge.report.tables import every_row, planned_tables, sample_note
+from pointnudge.report.verdict import threat_title, verdict, words_for
 from pointnudge.result import Result
 
-_MOST_EXAMPLES = 60
+_COLUMNS = 10  # the most that fit across a screen or a sheet of paper
 
 
-def _rendered(**context: Any) -> str:
-    environment = Environment(loader=PackageLoader("pointnudge.report"), autoescape=True, trim_blocks=True)
-    return environment.get_template("page.html").render(plotly=get_plotlyjs(), **context)
+class Chart(NamedTuple):
+    caption: str
+    figure: Figure
+    missing: set[str]  # letters that no installed font has
 
 
-def _published(figure: Figure, path: Path) -> str:
-    """Save `figure` as a PDF, and return it as an image address for the page."""
-    picture = io.BytesIO()
-    with matplotlib.rc_context(figures.STYLE):
-        with replacing(path) as partial:
-            figure.savefig(partial, metadata={"CreationDate": None})
-        figure.savefig(picture, format="svg", metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(picture.getvalue()).decode()
+def _chart(caption: str, figure: Figure) -> Chart:
+    return Chart(caption, figure, drawing.with_fonts(figure))
+
+
+def _narrow(table: Table) -> list[Table]:
+    return table.parts(max(ceil((len(table.headings) - table.keys) / max(_COLUMNS - table.keys, 3)), 1))
+
+
+def _copies(table: Table) -> dict[str, list[str]]:
+    """What the page's buttons copy: for each format, the table without and with its intervals."""
+    return {suffix: [write(table.without_intervals()), write(table)] for suffix, write in WRITERS.items()}
+
+
+def _source(name: str) -> Markup:
+    """A script or style sheet as it is written, where including it would read its braces as a template's."""
+    return Markup((Path(__file__).with_name("templates") / name).read_text(encoding="utf-8"))
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("pointnudge.report"), autoescape=True, trim_blocks=True, undefined=StrictUndefined
+    )
+    environment.filters.update(narrow=_narrow, copies=_copies, image=drawing.as_image, score=score_cell)
+    environment.globals.update(plotly=deflated(get_plotlyjs().encode()), fooling_loss=FOOLING_LOSS, source=_source)
+    return environment
+
+
+def _command(source: Path, page_folder: Path) -> str:
+    """`show` for `source`, as run in the page's folder, so that a shared page gives no path of this machine away."""
+    source, page_folder = source.resolve(), page_folder.resolve()
+    near = source.is_relative_to(page_folder.parent)
+    name = os.path.relpath(source, page_folder) if near else f"PATH/TO/{source.name}"
+    return f"pointnudge show {shlex.quote('./' * name.startswith('-') + name)}"
+
+
+def _audit_context(results: Results, audit: Findings) -> dict[str, Any]:
+    return {
+        "audit": audit,
+        "verdict": verdict(audit),
+        "words": words_for(audit),
+        "levels": [(f"{level['name'].capitalize()} budget", level["worst_case"]) for level in audit["levels"]],
+        "charts": [(threat, _chart(threat_title(threat), threat_figure(audit, threat))) for threat in audit["threats"]],
+        "threats": audit_tables.threat_table(audit),
+        "for_paper": audit_tables.paper_table(results, audit),
+        "tables": audit_tables.further_tables(results, audit),
+        "classes": audit_tables.class_table(audit),
+    }
+
+
+def _planned_charts(results: Results) -> list[Chart]:
+    return [_chart(spec["caption"], planned_figure(results, spec)) for spec in results.presentation.get("charts", [])]
+
+
+def run_page(run: SavedRun, numbers: range, page_folder: Path, charts: list[Chart] | None = None) -> str:
+    """The report of an audit or an experiment, with its clouds `numbers`."""
+    results, audit = run.results, run.results.audit
+    context = _audit_context(results, audit) if audit else {
+        "charts": _planned_charts(results) if charts is None else charts,
+        "tables": planned_tables(results),
+        "sample": sample_note(results, results.table()),
+        "presentation": results.presentation,
+    }  # fmt: skip
+    command = _command(run.folder, page_folder)
+    clouds = gallery(run.fates(numbers), numbers, attacks_of_run(results), command, words_for(audit).fooled)
+    return (
+        _environment()
+        .get_template("audit.html" if audit else "experiment.html")
+        .render(
+            title=results.title,
+            gallery=clouds,
+            every_row=every_row(results),
+            notes=results.notes,
+            provenance=results.provenance,
+            **context,
+        )
+    )
+
+
+def result_page(result: Result, source: Path, numbers: range, page_folder: Path) -> str:
+    """A page of the clouds `numbers` of one attack's result."""
+    clouds = gallery(fates_in(result, numbers), numbers, attacks_of_result(result), _command(source, page_folder))
+    title = f"{method_name(result.attack)}, within {result.budget}"
+    return (
+        _environment().get_template("base.html").render(title=title, gallery=clouds, notes=result.notes, provenance={})
+    )
 
 
 def write_report(results: Results, folder: Path) -> None:
-    """Write `report.html`, and each of its figures as a PDF."""
-    drawn = [
-        (spec["caption"], figures.planned_figure(results, spec)) for spec in results.presentation.get("charts", [])
-    ]
-    context: dict[str, Any] = {"tables": tables.planned_tables(results)}
-    if results.audit is not None:
-        drawn = [("Accuracy against budget. Bands are 95% intervals.", figures.audit_figure(results))]
-        context = {
-            "headline": audit.headline(results),
-            "advice": audit.advice(results),
-            "tables": [audit.accuracy_table(results)],
-            "later_tables": [audit.class_table(results, 12)],
-        }
-    names = ["threat", "budget"] if results.audit else tables.describing(results)
-    examples = [
-        each | {"title": " · ".join([*(tables.label(results, row.get(name)) for name in names), each["name"]])}
-        for row in results.rows
-        for each in row["examples"]
-    ]
-    page = _rendered(
-        title=results.title,
-        figures=[
-            (caption, _published(figure, folder / f"figure-{number}.pdf"))
-            for number, (caption, figure) in enumerate(drawn, 1)
-        ],
-        examples=examples[:_MOST_EXAMPLES],
-        every_row=tables.every_row(results),
-        notes=results.notes,
-        claims=results.presentation.get("claims"),
-        differences=results.presentation.get("differences"),
-        provenance=results.provenance,
-        **context,
-    )
-    write_text(folder / "report.html", page)
-
-
-def write_viewer(result: Result, rows: list[int], path: Path) -> None:
-    """Write a page that shows the clouds at `rows` of `result`, before and after."""
-    examples = [example(result, row, result.labels[row], result.predictions[row]) for row in rows]
-    for row, each in zip(rows, examples, strict=True):
-        if result.labels.ndim == 2:  # a result holds no predictions for the clean cloud
-            each["before"]["caption"] = "the labels"
-        each["title"] = f"{row} · {each['name']} · {each['before']['caption']} → {each['after']['caption']}"
-    write_text(path, _rendered(title=f"{result.attack} ({result.budget})", examples=examples, notes=result.notes))
+    """Write `report.html`, each figure as a PDF, and for an audit `summary.md`."""
+    if results.audit is None:
+        charts = _planned_charts(results)
+    else:
+        charts = [_chart("", audit_figure(results.audit))] if results.audit["threats"] else []
+        write_output(folder, "summary.md", summary(results.title, results.audit))
+    for number, chart in enumerate(charts, 1):
+        write_output(folder, f"figure-{number}.pdf", drawing.as_pdf(chart.figure))
+    run = SavedRun(results, folder)
+    write_output(folder, "report.html", run_page(run, range(len(run)), folder, charts))

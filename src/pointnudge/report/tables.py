@@ -1,152 +1,139 @@
-"""Results as tables of text, which the terminal, the page and the exports all show."""
+"""An experiment's results as tables."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
 
 from pointnudge.evaluation.results import Results
-from pointnudge.evaluation.rows import LIMIT_COLUMNS, OUTCOME, Record, chosen, grouped
+from pointnudge.evaluation.rows import MEASURES, RATES, Record, chosen, grouped
+from pointnudge.evaluation.scoreboard import Scoreboard
+from pointnudge.report.cells import MISSING, Cell, Table, counted, mark_best, score_cell, text, value_cell
+from pointnudge.report.layout import Layout, describing, layouts
+from pointnudge.report.names import METHOD_COLUMNS, Names, heading, meanings
 
-HEADINGS = {
-    "accuracy": "Accuracy",
-    "clean_accuracy": "Clean accuracy",
-    "flip_rate": "Flip rate",
-    "t_rans": "Attack success rate",
-    "target_hit": "Target hit",
-    "noise_accuracy": "Accuracy, equal noise",
-    "noise_flip_rate": "Flip rate, equal noise",
-    "noise_t_rans": "Success rate, equal noise",
-    "noise_target_hit": "Target hit, equal noise",
-    "l2": "L2",
-    "max_shift": "Largest shift",
-    "max_coordinate": "Largest coordinate shift",
-    "changed": "Points changed",
-    "miou": "mIoU",
-    "defense": "Defence",
-    "p_a": "p_a",
-    "p_s": "p_s",
-}
-_MEASURES = (
-    "clean_accuracy", "accuracy", "noise_accuracy", "flip_rate", "t_rans", "noise_t_rans", "target_hit", "miou",
-    "l2", "max_shift", "changed", "chamfer", "hausdorff", "queries",
-)  # fmt: skip
+__all__ = ["Table", "every_row", "heading", "planned_tables", "record_table", "sample_note", "scoreboard", "text"]
+
 _BRIEF = ("accuracy", "t_rans", "noise_t_rans", "target_hit", "miou", "l2")
-_NOT_DESCRIBING = {*OUTCOME, "best", "kind", "knowledge", "settings"}
-_IN_BUDGET = tuple(LIMIT_COLUMNS.values())
+_RARELY_READ = ("noise_flip_rate", "noise_target_hit", "max_coordinate", "gradients", "loss", "median_queries")
+_SUCCESSES, _ACCURACIES = ("flip_rate", "t_rans", "target_hit"), ("accuracy", "miou", "instance_miou")
 
 
-@dataclass(frozen=True)
-class Cell:
-    text: str
-    details: tuple[str, ...] = ()
-    heat: float | None = None
-
-    def __str__(self) -> str:
-        return self.text + (f" ({'; '.join(self.details)})" if self.details else "")
-
-
-@dataclass(frozen=True)
-class Table:
-    caption: str
-    headings: list[str]
-    rows: list[list[Cell]] = field(default_factory=list)
-
-
-def heading(name: str) -> str:
-    return HEADINGS.get(name, name.replace("_", " ").capitalize())
-
-
-def text(value: Any) -> str:
-    return (
-        "–"
-        if value is None
-        else f"{value:.3g}"
-        if isinstance(value, float) and value < 1000
-        else (f"{value:,.0f}" if isinstance(value, float) else str(value))
-    )
-
-
-def rate_cell(rate: Mapping[str, Any] | None) -> Cell:
-    if rate is None or rate["value"] is None:
-        return Cell("–")
-    return Cell(f"{rate['value']:.1%}", (f"{100 * rate['low']:.0f}–{100 * rate['high']:.0f}",))
-
-
-def measure_cell(record: Record, name: str, *, heat: bool = False) -> Cell:
+def _measure_cell(record: Record, name: str, *, heat: bool = False) -> Cell:
     """A flat record's measure, with its interval and the paper's figure, if it has them."""
-    published = record.get(f"paper_{name}")
-    if f"{name}_low" not in record:
-        shown = f"{record[name]:.1%}" if name == "miou" and name in record else text(record.get(name))
-        return Cell(shown, () if published is None else (f"paper {published:g}",))
-    cell = rate_cell({"value": record[name], "low": record[f"{name}_low"], "high": record[f"{name}_high"]})
-    details = cell.details + (() if published is None else (f"paper {published:g}",))
+    score = {"value": record.get(name), "low": record.get(f"{name}_low"), "high": record.get(f"{name}_high")}
+    cell = score_cell(score, percent=name in (*RATES, *_ACCURACIES))
+    beside = {} if (published := record.get(f"paper_{name}")) is None else {"paper": f"{published:g}"}
     if heat and record.get(f"noise_{name}") is not None and record["attack"] != "none":
-        details += (f"noise {100 * record[f'noise_{name}']:.0f}",)
-    return Cell(cell.text, details, record[name] if heat else None)
+        beside["noise"] = f"{100 * record[f'noise_{name}']:.0f}"
+    return replace(cell, beside=beside, heat=heat and name in RATES)
 
 
-def label(results: Results, value: Any) -> str:
-    return results.presentation.get("labels", {}).get(value, text(value))
+def sample_note(results: Results, records: Sequence[Record]) -> str:
+    """Sentences on the clouds that `records` were measured on, and on how long their attacks ran."""
+    samples = [f"{counted(clouds, 'clouds')} of {data}" for clouds, data in grouped(records, ["clouds", "data"])]
+    sentences = [f"Measured on {' and '.join(samples)}."] if samples else []
+    if (share := results.provenance.get("schedule")) and any(record["attack"] != "none" for record in records):
+        ran = "its full schedule" if share == 1 else f"{100 * share:g}% of its steps and rounds"
+        sentences.append(f"Each attack ran {ran}.")
+    return " ".join(sentences)
 
 
-def separating(results: Results, records: list[Record], names: list[str]) -> list[str]:
-    """The columns that `names` need beside them so that no two of `records` share a cell, or a point of a line."""
-    added: list[str] = []
-    for name in sorted([*_IN_BUDGET, *describing(results)], key=lambda name: len(grouped(records, [name]))):
-        if len(grouped(records, [*names, *added, name])) > len(grouped(records, [*names, *added])):
-            added.append(name)
-    return added
+def _about(results: Results, layout: Layout, measures: Sequence[str]) -> str:
+    """What a table measures, what all of its rows have in common, and their sample."""
+    names, (records, rows, columns) = Names(results), layout
+    common = {
+        column: value
+        for column in (*METHOD_COLUMNS, "budget")
+        if column not in rows + columns and len(grouped(records, [column])) == 1
+        if (value := records[0][column]) != "none"
+    }
+    if all(record["source"] == record["target"] for record in records):
+        common.pop("target", None)
+    sentences = meanings(measures) or ([f"{heading(measures[0])}."] if len(measures) == 1 else [])
+    sentences += [f"Columns: {', '.join(names.heading(column).lower() for column in columns)}."] * bool(columns)
+    sentences += [f"{names.heading(column)}: {names(column, value)}." for column, value in common.items()]
+    return " ".join([*sentences, sample_note(results, records)])
+
+
+def _ranked(table: Table, keys: list[str], measures: list[str]) -> Table:
+    """`table` with the best marked among the rows that differ only in the last method that names them."""
+    varied = [n for n in range(len(keys)) if len({row[n].text for row in table.rows}) > 1]
+    if not varied:
+        return table
+    rivals = max(varied, key=lambda n: (keys[n] in ("attack", "defense"), keys[n] in METHOD_COLUMNS, n))
+    defending = keys[rivals] in ("defense", "target")
+    contests: dict[tuple, list[list[Cell]]] = {}
+    for row in table.rows:
+        contests.setdefault(tuple(row[n].text for n in varied if n != rivals), []).append(row)
+    for column, measure in enumerate(measures, len(keys)):
+        for contest in contests.values() if measure in (*_SUCCESSES, *_ACCURACIES) else ():
+            mark_best(contest, column, highest=(measure in _ACCURACIES) == defending)
+    winner = "the most robust result" if defending else "the strongest attack"
+    others = " and ".join(table.headings[n].lower() for n in varied if n != rivals)
+    return replace(table, bold=f"{winner} in each column" + (f", for each {others}" if others else ""))
+
+
+def _planned_table(results: Results, spec: Record, layout: Layout, caption: str) -> Table:
+    names, measures = Names(results), spec["measures"]
+    columns = [(key, name) for key in grouped(layout.records, layout.columns) for name in measures]
+    headings = [
+        ", ".join([*map(names, layout.columns, key), *[heading(name)] * (len(measures) > 1 or not key)])
+        for key, name in columns
+    ]
+    about = _about(results, layout, measures)
+    table = Table(caption, [*map(names.heading, layout.rows), *headings], [], about, len(layout.rows))
+    for key, members in grouped(layout.records, layout.rows).items():
+        found = grouped(members, layout.columns)
+        cells = [
+            _measure_cell(found[column][0], name, heat=spec["heat"]) if column in found else Cell(MISSING)
+            for column, name in columns
+        ]
+        table.rows.append([*_key_cells(names, layout.rows, key), *cells])
+    return _ranked(table, layout.rows, [name for _, name in columns])
+
+
+def _key_cells(names: Names, columns: list[str], values: Sequence) -> list[Cell]:
+    return [replace(value_cell(value), text=names(name, value)) for name, value in zip(columns, values, strict=True)]
 
 
 def planned_tables(results: Results) -> list[Table]:
-    """The tables that the experiment file asks for."""
-    tables = []
+    """The run's scoreboards, and the tables that its experiment file asks for."""
+    tables = [scoreboard(results, board) for board in results.presentation.get("scoreboards", [])]
     for spec in results.presentation.get("tables", []):
-        records, measures = chosen(results.table(), spec["where"]), spec["measures"]
-        columns = [(key, name) for key in grouped(records, spec["columns"]) for name in measures]
-        headings = [
-            " ".join([label(results, part) for part in key] + [heading(name)] * (len(measures) > 1 or not key))
-            for key, name in columns
-        ]
-        rows = spec["rows"] + separating(results, records, spec["rows"] + spec["columns"])
-        table = Table(spec["caption"], [*map(heading, rows), *headings])
-        for key, members in grouped(records, rows).items():
-            found = grouped(members, spec["columns"])
-            cells = [
-                measure_cell(found[column][0], name, heat=spec["heat"]) if column in found else Cell("–")
-                for column, name in columns
-            ]
-            table.rows.append([*(Cell(label(results, part)) for part in key), *cells])
-        tables.append(table)
+        parts = list(layouts(results, chosen(results.table(), spec["where"]), spec["rows"], spec["columns"]))
+        for number, layout in enumerate(parts, 1):
+            caption = spec["caption"] + f" ({number} of {len(parts)})" * (len(parts) > 1)
+            tables.append(_planned_table(results, spec, layout, caption))
     return tables
 
 
-def describing(results: Results) -> list[str]:
-    """The columns that tell the rows apart."""
-    names = dict.fromkeys(key for row in results.rows for key in row if key not in (*_NOT_DESCRIBING, *_IN_BUDGET))
-    return [name for name in names if name == "attack" or len({repr(row.get(name)) for row in results.rows}) > 1]
+def scoreboard(results: Results, board: Scoreboard) -> Table:
+    names, keys, columns = Names(results), board["keys"], board["columns"]
+    headings = [*keys, *(column["heading"] for column in columns)]
+    table = Table(board["caption"], headings, [], board["note"], len(keys), "the best in each column")
+    for row in board["rows"]:
+        scores = zip(row["scores"], columns, strict=True)
+        cells = [score_cell(score, percent=column["percent"]) for score, column in scores]
+        table.rows.append([*(Cell(names.method(name)) for name in row["names"]), *cells])
+    for number, column in enumerate(columns, len(keys)):
+        if "better" in column:
+            mark_best([row for row in table.rows if not row[number].remark], number, highest=column["better"] == "high")
+    return table
 
 
 def every_row(results: Results, *, brief: bool = False) -> Table:
-    records = results.table()
-    names = list(dict.fromkeys([*describing(results), "access"]))
-    measures = [name for name in (_BRIEF if brief else _MEASURES) if any(name in record for record in records)]
-    table = Table("Every row", [*map(heading, names), *map(heading, measures), "Counted"])
+    records, names = results.table(), Names(results)
+    keys = list(dict.fromkeys([*describing(results), "access"]))
+    wanted = _BRIEF if brief else [name for name in MEASURES if name not in _RARELY_READ]
+    measures = [name for name in wanted if any(record.get(name) is not None for record in records)]
+    about = _about(results, Layout(records, keys, []), [*measures, "access"]) if records else ""
+    table = Table("Every row", [*map(names.heading, keys), *map(heading, measures), "Counted"], [], about, len(keys))
     for row, record in zip(results.rows, records, strict=True):
-        rates = row["rates"]
-        counted = Cell(
-            f"{rates['accuracy']['total']:,} {rates['accuracy']['of']}",
-            (f"right before: {rates['t_rans']['total']:,}",),
-        )
-        table.rows.append(
-            [
-                *(Cell(label(results, record.get(name))) for name in names),
-                *(measure_cell(record, name) for name in measures),
-                counted,
-            ]
-        )
+        accuracy, success = row["rates"]["accuracy"], row["rates"]["t_rans"]
+        total = Cell(counted(accuracy["total"], accuracy["of"]), beside={"right before": f"{success['total']:,}"})
+        named = _key_cells(names, keys, [record.get(name) for name in keys])
+        table.rows.append([*named, *(_measure_cell(record, name) for name in measures), total])
     return table
 
 
 def record_table(caption: str, records: Sequence[Record]) -> Table:
-    return Table(caption, [*map(heading, records[0])], [[Cell(text(v)) for v in each.values()] for each in records])
+    return Table(caption, [*map(heading, records[0])], [[*map(value_cell, each.values())] for each in records])
