@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from pointnudge import ops
 from pointnudge.networks.base import Network
 from pointnudge.networks.blocks.grouping import edge_ends, unbiased
+from pointnudge.networks.blocks.initialisation import starting_small, with_spread_biases
 from pointnudge.networks.blocks.layers import MLP, Dense, head
 from pointnudge.networks.blocks.neighbourhoods import NearestGrouping
 from pointnudge.ops import Layer
@@ -39,7 +40,7 @@ class OffsetAttention(nn.Module):
         super().__init__()
         self.keys = nn.Parameter(nn.Linear(width, width // 4).weight)
         self.values = Dense(width, width, norm=False, slope=1.0)
-        self.offset = MLP([width, width])
+        self.offset = starting_small(MLP([width, width]))
 
     def forward(self, x: Tensor) -> Tensor:
         keys, values = unbiased(x, self.keys).to(self.keys.dtype), ops.linear(x, self.values.fold())
@@ -54,12 +55,12 @@ class PCT(Network):
 
     def __init__(self, classes: int = 40, channels: int = 3) -> None:
         super().__init__(classes=classes, channels=channels)
-        self.embedding = MLP([channels, 64, 64])
+        self.embedding = with_spread_biases(MLP([channels, 64, 64]))
         self.fine, self.coarse = NeighbourEmbedding(512, 64), NeighbourEmbedding(256, 128)
         self.before_attention = MLP([256, 256, 256])
         self.attention = nn.ModuleList(OffsetAttention(256) for _ in range(4))
         self.whole = MLP([1280, 1024], slope=0.2)
-        self.head = head([1024, 512, 256, classes], dropout=0.3, slope=0.2)
+        self.head = head([1024, 512, 256, classes], dropout=0.2, slope=0.2)
 
     def forward(self, points: Tensor) -> Tensor:
         _, local = self.coarse(*self.fine(points[:, :, :3], self.embedding(points)))

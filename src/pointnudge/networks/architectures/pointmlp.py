@@ -8,13 +8,14 @@ from torch import Tensor, nn
 from pointnudge import ops
 from pointnudge.networks.base import Network
 from pointnudge.networks.blocks.grouping import edge_ends, unbiased
+from pointnudge.networks.blocks.initialisation import starting_small, with_spread_biases
 from pointnudge.networks.blocks.layers import MLP, chain, head
 from pointnudge.networks.blocks.neighbourhoods import NearestGrouping
 from pointnudge.ops import Layer
 
 
 def _branches(width: int, inner: int, blocks: int) -> nn.ModuleList:
-    return nn.ModuleList(MLP([width, inner, width], last_slope=1.0) for _ in range(blocks))
+    return nn.ModuleList(starting_small(MLP([width, inner, width], last_slope=1.0)) for _ in range(blocks))
 
 
 class Stage(NearestGrouping):
@@ -22,8 +23,10 @@ class Stage(NearestGrouping):
 
     def __init__(self, count: int, inputs: int, width: int, inner: int, blocks: int) -> None:
         super().__init__(count, 24)
-        self.alpha, self.beta = nn.Parameter(torch.ones(inputs)), nn.Parameter(torch.zeros(inputs))
+        # A stage that starts by passing on its centres' features learns twice as fast as with α = 1.
+        self.alpha, self.beta = nn.Parameter(torch.full((inputs,), 0.2)), nn.Parameter(torch.zeros(inputs))
         self.first = MLP([2 * inputs, width])
+        nn.init.constant_(self.first.get_parameter("layers.0.norm.bias"), 0.7)
         self.on_edges, self.on_centres = _branches(width, inner, blocks), _branches(width, inner, blocks)
 
     def forward(self, xyz: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
@@ -65,12 +68,12 @@ class PointMLP(Network):
         super().__init__(classes=classes, channels=channels, elite=elite)
         widths = (32, 64, 128, 256, 256) if elite else (64, 128, 256, 512, 1024)
         blocks = (1, 1, 2, 1) if elite else (2, 2, 2, 2)
-        self.embedding = MLP([channels, widths[0]])
+        self.embedding = with_spread_biases(MLP([channels, widths[0]]))
         self.stages = nn.ModuleList(
             Stage(512 >> n, widths[n], width, width // 4 if elite else width, blocks[n])
             for n, width in enumerate(widths[1:])
         )
-        self.head = head([widths[-1], 512, 256, classes], dropout=0.3)
+        self.head = head([widths[-1], 512, 256, classes], dropout=0.2)
 
     def forward(self, points: Tensor) -> Tensor:
         xyz, features = points[:, :, :3], self.embedding(points).to(points.dtype)
