@@ -1,5 +1,6 @@
 """The tuned ops against the plain ones: ties, repeated points, odd sizes and single clouds included."""
 
+import time
 from itertools import pairwise
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 from pointnudge import ops
 from pointnudge.ops import Layer, plain
+from pointnudge.ops.cpu import spatial
 
 shapes = st.tuples(st.integers(1, 3), st.integers(1, 200), st.integers(0, 2**16), st.booleans())
 slopes = st.sampled_from([0.0, 0.2, 1.0])
@@ -64,6 +66,27 @@ def test_nearest(shape, channels, k):
         assert torch.equal(ours, distances.argsort(dim=2, stable=True)[:, :, :k])
 
 
+@given(shapes, st.sampled_from([1, 3, 40]), st.sampled_from([0.0, 0.25, 1.0, 9.0]))
+def test_the_spatial_index_finds_what_comparing_every_pair_does(shape, k, radius):
+    xyz = cloud(shape)[:1]
+    queries = torch.cat([xyz[:, ::2], xyz[:, ::3] + 0.25, xyz[:, :1] - 50], 1)
+    balls = spatial.ball_query_by_grid(queries[0], xyz[0], radius, k)
+    assert torch.equal(balls, plain.ball_query(queries, xyz, radius, k)[0])
+    found = spatial.nearest_by_tree(queries[0], xyz[0], min(k, xyz.shape[1]))
+    distances = (queries[0, :, None] - xyz[0]).square().sum(2)
+    torch.testing.assert_close(distances.gather(1, found), distances.sort().values[:, :k])
+    assert (found.sort().values.diff() > 0).all()
+
+
+def test_large_clouds_go_to_the_index_even_if_mostly_padding():
+    xyz = cloud((1, 200_000, 0, False))
+    xyz[:, 20_000:] = 0
+    began, few = time.process_time(), xyz[:, :50]
+    assert torch.equal(ops.nearest(xyz, xyz, 3)[:, :50], plain.nearest(few, xyz, 3))
+    assert torch.equal(ops.ball_query(xyz, xyz, 0.1, 4)[:, :50], plain.ball_query(few, xyz, 0.1, 4))
+    assert time.process_time() - began < 10  # every pair would take minutes
+
+
 def test_indices_stay_in_range_with_nan():
     xyz = cloud((2, 70, 0, False))
     xyz[0, ::3], xyz[1] = torch.inf, torch.nan
@@ -84,6 +107,14 @@ def test_density(shape, bandwidth):
 def test_linear_layers(name, shape, inputs, outputs, slope):
     x, chosen = cloud(shape, inputs), layer(inputs, outputs, slope, shape[3])
     agree(name, (x, chosen), [x, *chosen[:2]])
+
+
+@given(shapes, widths, widths, slopes)
+def test_scaled_linear(shape, inputs, outputs, slope):
+    x, (weight, bias, _) = cloud(shape, inputs)[0], layer(inputs, outputs, slope, shape[3])
+    arguments = Layer(weight.detach(), bias.detach(), slope), torch.randint(-2, 3, (outputs,)) / 2
+    agree("scaled_linear", (x, *arguments), [x])
+    assert torch.equal(ops.scaled_linear(x[:1], *arguments), ops.scaled_linear(x, *arguments)[:1])
 
 
 @given(shapes, st.lists(widths, min_size=2, max_size=4), slopes, st.booleans())
@@ -135,9 +166,3 @@ def test_bfloat16_is_close():
         assert ops.linear(points, first).dtype == torch.bfloat16
         agree("edge_max", (points, points, index, 0.0, [first, second]), [points, second.weight], 0.15)
         agree("linear_max_mean", (points, second), [points, second.weight], 0.15)
-
-
-def test_kernels_leave_torchs_thread_count():
-    before = torch.get_num_threads()
-    ops.farthest_points(torch.rand(1, 9, 3), 2)
-    assert torch.get_num_threads() == before

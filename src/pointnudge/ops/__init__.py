@@ -20,6 +20,7 @@ gather_max = tuned(plain.gather_max)
 linear = tuned(plain.linear)
 linear_max_mean = tuned(plain.linear_max_mean)
 nearest = tuned(plain.nearest)
+scaled_linear = tuned(plain.scaled_linear)
 stack_max = tuned(plain.stack_max)
 trimmed_max = tuned(plain.trimmed_max)
 weighted_sums = tuned(plain.weighted_sums)
@@ -28,5 +29,5 @@ __all__ = [
     "Layer", "activate", "ball_query", "density", "edge_max", "edge_residual_max", "edge_rows", "edge_spread",
     "farthest_points", "gather",
     "gather_max", "has_bfloat16", "linear", "linear_max_mean", "low_precision", "nearest",
-    "plain_only", "stack_max", "trimmed_max", "weighted_sums",
+    "plain_only", "scaled_linear", "stack_max", "trimmed_max", "weighted_sums",
 ]  # fmt: skip

@@ -91,6 +91,12 @@ def linear(x: Tensor, layer: Layer) -> Tensor:
     return activate(functional.linear(x.to(dtype), product_weight(layer), layer.bias.to(dtype)), layer.slope)
 
 
+def scaled_linear(x: Tensor, layer: Layer, scale: Tensor) -> Tensor:
+    """`layer` on rows (R, C) in full precision, with each output times its `scale` before the bias is added."""
+    product = functional.linear(x.to(layer.weight.dtype), layer.weight)
+    return activate(layer.bias.addcmul(product, scale), layer.slope)
+
+
 def stack_max(x: Tensor, layers: Sequence[Layer]) -> Tensor:
     """`layers`, then the maximum over K: (..., K, C) to (..., out)."""
     for layer in layers:

@@ -53,22 +53,28 @@ class Dense(nn.Module):
             variance = (product * product).sum(0) / len(rows)
         return self.weight @ centre, variance
 
+    def _scale_and_shift(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+        norm = cast(nn.BatchNorm1d, self.norm)
+        scale = norm.weight * torch.rsqrt(variance + norm.eps)
+        return scale, norm.bias.addcmul(mean, scale, value=-1)
+
     def _normalised(self, mean: Tensor, variance: Tensor) -> Layer:
-        assert self.norm is not None
-        scale = self.norm.weight * torch.rsqrt(variance + self.norm.eps)
-        return Layer(self.weight * scale[:, None], self.norm.bias.addcmul(mean, scale, value=-1), self.slope)
+        scale, shift = self._scale_and_shift(mean, variance)
+        return Layer(self.weight * scale[:, None], shift, self.slope)
 
     def forward(self, x: Tensor) -> Tensor:
         """The layer on its own, in full precision: for one row per cloud, or for the final scores."""
-        if self.training and self.norm is not None:
-            return ops.activate(self.norm(nn.functional.linear(x, self.weight)), self.slope)
-        with ops.low_precision(False):
-            if (norm := self.norm) is None or x.ndim != 2:
+        norm = self.norm
+        if self.training and norm is not None:
+            return ops.activate(norm(nn.functional.linear(x, self.weight)), self.slope)
+        if x.ndim > 2:
+            with ops.low_precision(False):
                 return ops.linear(x, self.fold())
-            # With few rows, normalising them is cheaper than folding.
-            x = ops.linear(x, Layer(self.weight, torch.zeros_like(norm.bias), 1.0))
-            x = nn.functional.batch_norm(x, norm.running_mean, norm.running_var, norm.weight, norm.bias, eps=norm.eps)
-            return ops.activate(x, self.slope)
+        if norm is None:
+            scale, shift = self.weight.new_ones(self.weight.shape[0]), cast(Tensor, self.bias)
+        else:
+            scale, shift = self._scale_and_shift(cast(Tensor, norm.running_mean), cast(Tensor, norm.running_var))
+        return ops.scaled_linear(x, Layer(self.weight, shift, self.slope), scale)
 
     def extra_repr(self) -> str:
         return f"{self.weight.shape[1]} → {self.weight.shape[0]}, slope={self.slope}"

@@ -2,6 +2,7 @@
 
 from pointnudge.ops.cpu.density import density
 from pointnudge.ops.cpu.edges import edge_max, edge_rows, gather_max
+from pointnudge.ops.cpu.heads import scaled_linear
 from pointnudge.ops.cpu.matrices import linear, weighted_sums
 from pointnudge.ops.cpu.neighbours import ball_query, farthest_points, nearest
 from pointnudge.ops.cpu.pooling import linear_max_mean, stack_max
@@ -11,5 +12,5 @@ from pointnudge.ops.cpu.spread import edge_spread
 
 __all__ = [
     "ball_query", "density", "edge_max", "edge_residual_max", "edge_rows", "edge_spread", "farthest_points",
-    "gather_max", "linear", "linear_max_mean", "nearest", "stack_max", "trimmed_max", "weighted_sums",
+    "gather_max", "linear", "linear_max_mean", "nearest", "scaled_linear", "stack_max", "trimmed_max", "weighted_sums",
 ]  # fmt: skip

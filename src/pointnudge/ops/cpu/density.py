@@ -15,7 +15,7 @@ from pointnudge.ops.cpu.kernel import FUSED, Array, kernel
 _SERIES = tuple(np.float32(np.log(2) ** n / np.prod(np.arange(1, n + 1))) for n in range(6, -1, -1))
 
 
-@numba.njit(cache=True, fastmath=FUSED)
+@numba.njit(fastmath=FUSED)
 def _exp2(x: np.float32) -> np.float32:
     """2^x for x ≤ 0, in operations that vectorise, which the C library's does not."""
     x = x if x > np.float32(-80) else np.float32(-80)

@@ -1,7 +1,9 @@
 """Calling numba kernels on tensors, bfloat16 included."""
 
+import os
 from collections.abc import Callable
 from functools import wraps
+from types import FunctionType
 from typing import Any
 
 import numba
@@ -14,40 +16,64 @@ Array = np.ndarray
 # Without the flags that assume finite values: a NaN must never become an index out of bounds.
 FUSED = {"contract", "reassoc", "nsz", "arcp"}
 
+_forked: list[bool] = []  # OpenMP's threads do not survive a fork, and numba aborts a child that asks for them
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _forked.append(True))
+
 
 def _array(value: Any) -> Any:
     if not isinstance(value, torch.Tensor):
         return np.float32(value) if isinstance(value, float) else value
-    value = value.detach().contiguous()
-    return (value.view(torch.uint16) if value.dtype == torch.bfloat16 else value).numpy()
+    value = value.contiguous()
+    return (value.view(torch.uint16) if value.dtype == torch.bfloat16 else value).numpy(force=True)
+
+
+def _compiled(function: Callable[..., Any], **options: Any) -> Any:
+    try:
+        return numba.njit(function, cache=True, **options)  # type: ignore[call-overload]
+    except RuntimeError:  # neither the package's folder nor the home folder can be written, so compile in every run
+        return numba.njit(function, **options)
+
+
+def _threaded_copy(function: Any) -> Callable[..., Any]:
+    """`function` under another name, since numba's cache goes by name and not by options."""
+    copy = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+    copy.__qualname__ += "_threaded"
+    return copy
+
+
+def _use_threads(threads: int) -> None:
+    if numba.get_num_threads() != threads:
+        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+    if torch.get_num_threads() != threads:  # starting numba resets the OpenMP pool that both use
+        torch.set_num_threads(threads)
 
 
 def kernel(*, exact: bool = False, parallel: bool = True) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Compile a function of arrays into one of tensors that runs on as many threads as torch does.
 
     Outputs are written into contiguous arguments. `exact` keeps the order of float operations.
+    One thread gets a version of its own, which compiles several times faster and is safe after a fork.
     """
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        options = {
+            "nogil": True,
+            "error_model": "numpy",
+            "fastmath": False if exact else FUSED,
+            "no_cfunc_wrapper": True,
+        }
         # Only `prange` is threaded; numba would otherwise start threads for every small array expression.
         only_prange = dict.fromkeys(("numpy", "setitem", "reduction", "inplace_binop", "comprehension"), False)
-        compiled = numba.njit(  # type: ignore[call-overload]
-            function,
-            cache=True,
-            nogil=True,
-            error_model="numpy",
-            fastmath=False if exact else FUSED,
-            parallel=parallel and only_prange,
-        )
+        serial = _compiled(function, **options)
+        threaded = _compiled(_threaded_copy(function), parallel=only_prange, **options)
 
         @wraps(function)
         def call(*args: Any) -> Any:
-            threads = torch.get_num_threads()
-            if numba.get_num_threads() != threads:
-                numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
-            if torch.get_num_threads() != threads:  # starting numba resets the OpenMP pool that both use
-                torch.set_num_threads(threads)
-            return compiled(*map(_array, args))
+            if not parallel or _forked or (threads := torch.get_num_threads()) == 1:
+                return serial(*map(_array, args))
+            _use_threads(threads)
+            return threaded(*map(_array, args))
 
         return call
 

@@ -3,20 +3,45 @@
 import platform
 from typing import Any
 
+import numpy as np
 import torch
+from numba import prange
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
+from pointnudge.ops.cpu.kernel import Array, kernel
+from pointnudge.ops.cpu.tiles import ROWS, WIDTH, panels, tile
 from pointnudge.ops.plain import Layer, activate, product_weight
 from pointnudge.ops.precision import product_dtype
 
 # On x86 `torch.mm` uses MKL, which runs at half of oneDNN's rate on AMD processors.
 _ONEDNN = torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64")
 
+_SMALL = 2**15  # weights, up to which a float32 layer is faster in our own kernel
+_BLOCK = 16 * ROWS  # rows that meet each panel while it is in the cache
+
+
+@kernel()
+def _small_product(x: Array, packed: Array, slope: float, out: Array) -> None:
+    for block in prange((len(x) + _BLOCK - 1) // _BLOCK):
+        sums, start = np.empty((ROWS, WIDTH), np.float32), np.int64(block) * _BLOCK
+        for p in range(len(packed)):
+            panel, column, width = packed[p], np.uint64(p * WIDTH), min(WIDTH, out.shape[1] - p * WIDTH)
+            for first in range(start, min(start + _BLOCK, len(x)), ROWS):
+                tile(x, first, panel, sums)
+                for n in range(min(ROWS, len(x) - first)):
+                    for c in range(width):
+                        value = sums[n, c]
+                        out[first + n, column + np.uint64(c)] = value if value > 0 else value * slope
+
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None, slope: float = 1.0) -> Tensor:
     """activate(x·weightᵀ + bias) for a matrix `x`, outside autograd."""
+    if x.dtype == torch.float32 and weight.numel() <= _SMALL:
+        out = x.new_empty(x.shape[0], weight.shape[0])
+        _small_product(x, panels(weight, bias), float(slope), out)
+        return out
     if not _ONEDNN or (x.dtype == torch.bfloat16 and not _bfloat16_in_onednn()):
         return activate(functional.linear(x, weight, bias), slope)
     if len(x) == 1:  # a lone row would be summed in another order, and its cloud would depend on its batch

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from pointnudge.ops.cpu.kernel import Array, kernel
 from pointnudge.ops.cpu.matrices import product
+from pointnudge.ops.cpu.spatial import ball_query_by_grid, nearest_by_tree, suits_index
 
 _BLOCK = 64  # queries that share one set of scratch arrays
 _TILE = 2**20  # feature distances held at once
@@ -18,7 +19,7 @@ _LOW = 0xFFFFFFFF
 _TOP = 0x7FFFFFFF
 
 
-@numba.njit(cache=True, inline="always")
+@numba.njit(inline="always")
 def _distances(query: Array, axes: Array, out: Array) -> None:
     x, y, z = query[0], query[1], query[2]
     for j in range(axes.shape[1]):
@@ -75,12 +76,15 @@ def _ball(centres: Array, axes: Array, limit: float, out: Array) -> None:
 
 
 def ball_query(centres: Tensor, xyz: Tensor, radius: float, k: int) -> Tensor:
+    centres, xyz = centres.detach().float(), xyz.detach().float()
+    if suits_index(centres, xyz, 8192):
+        return torch.stack([ball_query_by_grid(*cloud, radius, k) for cloud in zip(centres, xyz, strict=True)])
     out = torch.empty(*centres.shape[:2], k, dtype=torch.long)
     _ball(centres, xyz.mT, float(radius**2), out)
     return out
 
 
-@numba.njit(cache=True, inline="always")
+@numba.njit(inline="always")
 def _scratch(count: int, k: int) -> tuple[Array, Array, Array, Array]:
     lanes = (2 * k + 63) // 64 * 64
     depth = (count + lanes - 1) // lanes
@@ -93,7 +97,7 @@ def _scratch(count: int, k: int) -> tuple[Array, Array, Array, Array]:
     )
 
 
-@numba.njit(cache=True, inline="always")
+@numba.njit(inline="always")
 def _smallest(keys: Array, low: Array, open_lanes: Array, found: Array, out: Array) -> None:
     """The positions of the smallest `keys` (depth, lanes), in order, with ties to the lower position.
 
@@ -190,8 +194,10 @@ def _lowest_scores(bits: Array, out: Array) -> None:
 
 @torch.no_grad()
 def nearest(queries: Tensor, points: Tensor, k: int) -> Tensor:
-    queries, points = queries.float(), points.float()
+    queries, points = queries.detach().float(), points.detach().float()
     count = points.shape[1]
+    if points.shape[2] == 3 and suits_index(queries, points, 8192):
+        return torch.stack([nearest_by_tree(*cloud, min(k, count)) for cloud in zip(queries, points, strict=True)])
     if points.shape[2] == 3 and k == 1:
         holders = torch.zeros(queries.shape[:2], dtype=torch.int32)
         _nearest_one(queries.mT, points, queries.new_full(holders.shape, torch.inf), holders)

@@ -66,7 +66,7 @@ class _MaxMean(torch.autograd.Function):
         y = product(rows, weight, bias, slope)
         best = torch.empty(clouds, len(weight), dtype=torch.float32)
         winner = torch.empty_like(best, dtype=torch.int32)
-        segment_max(y, None, torch.arange(0, len(y) + 1, count), best, winner)
+        segment_max(y, torch.arange(0, len(y) + 1, count), best, winner)
         y = y.view(clouds, count, -1)
         ctx.save_for_backward(rows if ctx.needs_input_grad[1] else None, weight, y, winner)
         ctx.slope = float(slope)

@@ -10,8 +10,11 @@ from torch import Tensor
 
 from pointnudge.ops.cpu.kernel import Array, kernel, wide
 from pointnudge.ops.cpu.matrices import product
+from pointnudge.ops.cpu.tiles import HAS_INT8, ROWS, WIDTH, panels, tile
+from pointnudge.ops.precision import product_dtype
 
 _TILE = 2**20  # elements of a product held at once, per thread
+_TASK_ROWS = 256  # rows that meet each panel while it is in the cache
 _LONG = 128  # rows per segment from which choosing winners in 8 bits pays for recomputing them
 
 
@@ -21,34 +24,58 @@ def in_tiles(count: int, elements_each: int) -> int:
 
 
 @kernel()
-def segment_max(y: Array, scales: Array | None, bounds: Array, best: Array, winner: Array) -> None:
-    """The maximum of each segment of `y`, its rows multiplied by `scales`."""
+def segment_max(y: Array, bounds: Array, best: Array, winner: Array) -> None:
+    """The maximum of each segment of `y`, whose first row is `bounds[0]`."""
     for segment in prange(len(best)):
         first = bounds[segment] - bounds[0]
         top, row = best[segment], winner[segment]
-        scale = np.float32(1) if scales is None else scales[first]
         for c in range(len(top)):
-            top[c] = np.float32(wide(y[first, c])) * scale
+            top[c] = wide(y[first, c])
             row[c] = 0
         for r in range(1, bounds[segment + 1] - bounds[segment]):
-            values, scale = y[first + r], np.float32(1) if scales is None else scales[first + r]
+            values = y[first + r]
             for c in range(len(top)):
-                value, held, holder = np.float32(wide(values[c])) * scale, top[c], row[c]
+                value, held, holder = wide(values[c]), top[c], row[c]
                 top[c] = value if value > held else held
                 row[c] = np.int32(r) if value > held else holder
 
 
 @kernel()
-def _to_bytes(x: Array, out: Array, scales: Array) -> None:
+def _product_max(
+    x: Array, scales: Array | None, packed: Array, bounds: Array, step: int, best: Array, winner: Array
+) -> None:
+    """`segment_max` of a product that is never stored, its rows multiplied by `scales`. A task has `step` segments."""
+    for task in prange((len(best) + step - 1) // step * len(packed)):
+        segment, p = np.int64(task) // len(packed) * step, np.int64(task) % len(packed)
+        sums, top, row = np.empty((ROWS, WIDTH), x.dtype), np.empty(WIDTH, np.float32), np.empty(WIDTH, np.int32)
+        panel, column, end = packed[p], np.uint64(p * WIDTH), bounds[min(segment + step, len(best))]
+        for first in range(bounds[segment], end, ROWS):
+            tile(x, first, panel, sums)
+            for n in range(min(ROWS, end - first)):
+                r, scale = np.int32(first + n - bounds[segment]), np.float32(1) if scales is None else scales[first + n]
+                for c in range(WIDTH):
+                    value, held, holder = np.float32(sums[n, c]) * scale, top[c], row[c]
+                    wins = (value > held) | (r == 0)
+                    top[c], row[c] = value if wins else held, r if wins else holder
+                if first + n + 1 == bounds[segment + 1]:
+                    for c in range(min(WIDTH, best.shape[1] - p * WIDTH)):
+                        best[segment, column + np.uint64(c)], winner[segment, column + np.uint64(c)] = top[c], row[c]
+                    segment += 1
+
+
+@kernel()
+def _to_bytes(x: Array, offset: int, out: Array, scales: Array, totals: Array) -> None:
     for r in prange(len(x)):
         values, target = x[r], out[r]
-        top = np.int32(0)
+        top, total = np.int32(0), np.int32(0)
         for c in range(len(values)):  # magnitudes compare as integers, which vectorises
-            top = max(top, np.int32(np.float32(wide(values[c])).view(np.int32) & 0x7FFFFFFF))
+            top = max(top, np.int32(np.float32(values[c]).view(np.int32) & 0x7FFFFFFF))
         scales[r] = max(np.int32(top).view(np.float32), np.float32(1e-30))
         factor = np.float32(127) / scales[r]
         for c in range(len(values)):
-            target[c] = np.int8(np.int32(np.rint(wide(values[c]) * factor)))
+            level = np.int32(np.rint(values[c] * factor))
+            target[c], total = np.uint8(level + offset), np.int32(total + level)
+        totals[r] = total
 
 
 @kernel()
@@ -57,39 +84,48 @@ def _winning_values(x: Array, weight: Array, winner: Array, best: Array) -> None
         for o in range(len(weight)):
             row, factors, total = x[segment, winner[segment, o]], weight[o], np.float32(0)
             for c in range(len(row)):
-                total += wide(row[c]) * factors[c]
+                total += row[c] * factors[c]
             best[segment, o] = total
 
 
-def _bytes(x: Tensor) -> tuple[Tensor, Tensor]:
-    """`x` in int8, and each row's scale. A scale shared by a cloud would let one far point blur all others."""
-    out, scales = torch.empty(x.shape, dtype=torch.int8), torch.empty(len(x), dtype=torch.float32)
-    _to_bytes(x, out, scales)
-    return out, scales
+def _bytes(x: Tensor, offset: int) -> tuple[Tensor, Tensor, Tensor]:
+    """`x` in bytes plus `offset`, four to an int32, with each row's scale and its sum before the offset.
+
+    A scale shared by a cloud would let one far point blur all others.
+    """
+    out, scales = torch.empty(x.shape, dtype=torch.uint8), x.new_empty(x.shape[0])
+    totals = torch.empty(x.shape[0], dtype=torch.int32)
+    _to_bytes(x, offset, out, scales, totals)
+    return out.view(torch.int32), scales, totals
+
+
+def suits_int8(weight: Tensor, size: int | None) -> bool:
+    """Whether a search in low precision should choose the winners of segments of this `size` in int8."""
+    long = size is not None and size >= _LONG
+    return HAS_INT8 and long and weight.shape[1] % 4 == 0 and product_dtype(weight) == torch.bfloat16
 
 
 def winners(rows: Tensor, bounds: Tensor, weight: Tensor, size: int | None, in_int8: bool) -> tuple[Tensor, Tensor]:
     """The maximum of rows·weightᵀ over each segment (S, out), and the row within it that gives this.
 
-    `size` is the segments' length if they all have the same. With `in_int8`, long segments choose their
-    winners from an int8 product, twice as fast as bfloat16, and only those values are then computed.
+    `size` is the segments' length if they all have the same. With `in_int8`, winners are chosen from an int8
+    product, twice as fast as bfloat16, and only their values are then computed.
     """
-    count = len(bounds) - 1
-    best = torch.empty(count, len(weight), dtype=torch.float32)
+    count = bounds.shape[0] - 1
+    best = torch.empty(count, weight.shape[0], dtype=torch.float32)
     winner = torch.empty_like(best, dtype=torch.int32)
-    if size is None:
-        segment_max(product(rows, weight.to(rows.dtype)), None, bounds, best, winner)
-        return best, winner
-    in_int8 = in_int8 and size >= _LONG
-    factor = _bytes(weight)[0].T if in_int8 else weight.to(rows.dtype)
-    source, scales = _bytes(rows) if in_int8 else (rows, None)
-    step = in_tiles(count, size * len(weight))
-    for first in range(0, count, step):
-        some = slice(first, first + step)
-        tile = source[first * size : (first + step) * size]
-        y = torch._int_mm(tile, factor) if in_int8 else product(tile, factor)
-        its_scales = None if scales is None else scales[first * size :]
-        segment_max(y, its_scales, bounds[first : first + step + 1], best[some], winner[some])
-    if in_int8:
+    step = max(_TASK_ROWS * count // rows.shape[0], 1)
+    if in_int8:  # the processor multiplies unsigned bytes by signed ones; the bias takes the rows' offset away again
+        (source, scales, _), (factor, _, totals) = _bytes(rows, 128), _bytes(weight, 0)
+        _product_max(source, scales, panels(factor, -128 * totals), bounds, step, best, winner)
         _winning_values(rows.view(count, size, -1), weight, winner, best)
+    elif rows.dtype == torch.float32:
+        _product_max(rows, None, panels(weight, None), bounds, step, best, winner)
+    elif size is None:
+        segment_max(product(rows, weight.to(rows.dtype)), bounds, best, winner)
+    else:
+        step, factor = in_tiles(count, size * weight.shape[0]), weight.to(rows.dtype)
+        for first in range(0, count, step):
+            some, y = slice(first, first + step), product(rows[first * size : (first + step) * size], factor)
+            segment_max(y, bounds[first : first + step + 1], best[some], winner[some])
     return best, winner
