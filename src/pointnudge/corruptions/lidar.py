@@ -1,4 +1,4 @@
-"""Faults of a spinning LiDAR. A scan is in metres, with the sensor at the origin, looking along its first level axis."""
+"""Faults of a spinning LiDAR. A scan is in metres, and the sensor is at its origin, looking along x."""
 
 from dataclasses import replace
 from functools import cache

@@ -4,20 +4,22 @@ Each layout names the original's layers in the order of our network's `Dense` la
 """
 
 from collections.abc import Callable, Iterable
+from itertools import product
 
 import torch
-from torch import Tensor
 
 from pointnudge.networks.architectures.autoencoder import AutoEncoder
 from pointnudge.networks.architectures.dgcnn import DGCNN, DGCNNSegmenter
+from pointnudge.networks.architectures.pct import PCT
 from pointnudge.networks.architectures.pointconv import PointConv
+from pointnudge.networks.architectures.pointmlp import PointMLP
 from pointnudge.networks.architectures.pointnet import PointNet, PointNetSegmenter
 from pointnudge.networks.architectures.pointnet2 import PointNet2, PointNet2Segmenter
 from pointnudge.networks.architectures.punet import PUNet
 from pointnudge.networks.base import Network
 from pointnudge.networks.blocks.layers import Dense
+from pointnudge.networks.checkpoints.filling import Mismatch, Weights, fill, take
 
-Weights = dict[str, Tensor]
 Source = tuple[str, str | None]  # key prefixes of a linear layer and of its BatchNorm
 Match = tuple[Network, list[Source]]
 
@@ -109,6 +111,35 @@ def _dgcnn(weights: Weights) -> Match:
     return network, [*sources, ("linear3", None)]
 
 
+def _pointmlp(weights: Weights) -> Match:
+    width, channels = _shape(weights, "embedding.net")[:2]
+    network = PointMLP(_shape(weights, "classifier.8")[0], channels, elite=width == 32)
+    names = ["embedding.net"]
+    for n, stage in enumerate(network.stages):
+        for name in ("alpha", "beta"):
+            take(stage.get_parameter(name), weights, f"local_grouper_list.{n}.affine_{name}")
+        blocks = range(len(list(stage.get_submodule("on_edges").children())))
+        names.append(f"pre_blocks_list.{n}.transfer.net")
+        for side, block, layer in product(("pre", "pos"), blocks, (1, 2)):
+            names.append(f"{side}_blocks_list.{n}.operation.{block}.net{layer}")
+    head: list[Source] = [("classifier.0", "classifier.1"), ("classifier.4", "classifier.5"), ("classifier.8", None)]
+    return network, [_layer(weights, name) for name in names] + head
+
+
+def _pct(weights: Weights) -> Match:
+    network = PCT(_shape(weights, "linear3")[0], _shape(weights, "conv1")[1])
+    prefixes = ("", "gather_local_0.", "gather_local_1.", "pt_last.")
+    sources = [source for prefix in prefixes for source in _numbered(weights, prefix, "conv", (1, 2))]
+    for n, block in enumerate(network.attention, 1):
+        name = f"pt_last.sa{n}"
+        if not torch.equal(weights.pop(f"{name}.q_conv.weight"), weights[f"{name}.k_conv.weight"]):
+            raise Mismatch(f"the queries and keys of {name!r} do not share their weights")
+        take(block.get_parameter("keys"), weights, f"{name}.k_conv.weight")
+        sources += [(f"{name}.v_conv", None), (f"{name}.trans_conv", f"{name}.after_norm")]
+    head = [*_numbered(weights, "", "linear", (1, 2), 5), ("linear3", None)]
+    return network, [*sources, _layer(weights, "conv_fuse"), *head]
+
+
 def _autoencoder(weights: Weights) -> Match:
     sources = [_layer(weights, f"encoder.conv_layers.{n}") for n in range(5)]
     sources += [(f"decoder.fc_layers.{n}", None) for n in range(3)]
@@ -129,14 +160,12 @@ LAYOUTS: dict[str, Callable[[Weights], Match]] = {
     "sa1.weightnet.mlp_convs.0.weight": _pointconv,
     "sa1.conv_blocks.0.0.weight": _pointnet2_multi_scale,
     "sa1.mlp_convs.0.weight": _pointnet2,
+    "local_grouper_list.0.affine_alpha": _pointmlp,
+    "pt_last.sa1.k_conv.weight": _pct,
     "conv5.0.weight": _dgcnn,
     "encoder.conv_layers.0.0.weight": _autoencoder,
     "SA_modules.0.mlps.0.layer0.conv.weight": _punet,
 }
-
-
-class Mismatch(Exception):
-    """The weights resemble a known layout without being it."""
 
 
 def recognise(weights: Weights) -> Network | None:
@@ -149,7 +178,7 @@ def recognise(weights: Weights) -> Network | None:
         network, sources = layout(weights)
         layers = [module for module in network.modules() if isinstance(module, Dense)]
         for dense, source in zip(layers, sources, strict=True):
-            _fill(dense, weights, *source)
+            fill(dense, weights, *source)
     except KeyError as error:
         raise Mismatch(f"it lacks {error}") from error
     used = {f"{name}.weight" for name, _ in sources}
@@ -157,18 +186,3 @@ def recognise(weights: Weights) -> Network | None:
         if value.ndim > 1 and key not in used:
             raise Mismatch(f"it has an extra layer {key!r}")
     return network
-
-
-@torch.no_grad()
-def _fill(dense: Dense, weights: Weights, name: str, norm: str | None) -> None:
-    weight = weights[f"{name}.weight"].flatten(1)
-    if weight.shape != dense.weight.shape:
-        raise Mismatch(f"{name!r} is {tuple(weight.shape)}, not {tuple(dense.weight.shape)}")
-    dense.weight.copy_(weight)
-    bias = weights.get(f"{name}.bias", torch.zeros(len(weight)))
-    if dense.norm is None:
-        dense.get_parameter("bias").copy_(bias)
-        return
-    state = {key: weights[f"{norm}.{key}"] for key in ("weight", "bias", "running_mean", "running_var")}
-    state["running_mean"] = state["running_mean"] - bias  # a bias before BatchNorm only shifts the mean
-    dense.norm.load_state_dict(state)
