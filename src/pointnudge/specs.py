@@ -30,12 +30,13 @@ class Method(Settings):
             return spec
         if not isinstance(spec, str):
             raise PointnudgeError(f"the {cls.kind} must be a SPEC or an instance of {cls.__name__}, not {spec!r}")
-        file, mark, rest = spec.partition(".py:") if ".py:" in spec.partition("=")[0] else ("", "", spec)
-        name, _, settings = (part.strip() for part in rest.partition(":"))
-        if file or plugins.is_reference(name):
-            chosen = plugins.resolve(file + mark + name)
+        name, settings = plugins.split(spec)
+        if "." not in name:
+            name, _, settings = spec.partition(":")
+        if plugins.is_reference(name := name.strip()):
+            chosen = plugins.resolve(name)
             if not (isinstance(chosen, type) and issubclass(chosen, cls)):
-                raise PointnudgeError(f"{file}{mark}{name} is not a subclass of pointnudge.{cls.__name__}")
+                raise PointnudgeError(f"{name} is not a subclass of pointnudge.{cls.__name__}")
         elif (chosen := cls.registered().get(name)) is None:
             raise unknown(cls.kind, name, cls.registered())
         return chosen(**parse_settings(settings))

@@ -104,7 +104,7 @@ def test_segmenters_in_either_axis_order():
 def test_a_module_never_sees_padding():
     lengths, seen = torch.tensor([64, 9, 30, 9]), []
     scores = pn.Victim(Wrapped(lambda x: seen.append(x.shape[1]) or x))(POINTS, lengths)
-    assert sorted(seen) == [9, 30, 64]
+    assert set(seen) == {9, 30, 64}
     torch.testing.assert_close(scores, torch.cat([BASE(p[None, :n]) for p, n in zip(POINTS, lengths, strict=True)]))
 
 

@@ -27,6 +27,7 @@ class Network(nn.Module):
         self.up: str | None = None  # of the data it was trained on, where known
         self.frame: str | None = None  # likewise: "unit" for the unit sphere, "file" for the files' own coordinates
         self.trained_on: dict[str, Any] | None = None  # what identifies the clouds that it was fitted to
+        self.assumptions: tuple[str, ...] = ()  # lines on what its checkpoint did not record
 
     def pooling_cache(self, clean: Tensor, moving: int) -> PoolingCache | None:
         """What `scores_after_moving` needs to know of the `clean` clouds, if the network has that shortcut."""
@@ -39,6 +40,10 @@ class Network(nn.Module):
     def before_pooling(self, points: Tensor) -> Tensor:
         """The features (B, N, F) whose maximum over the points decides the scores."""
         raise NotImplementedError
+
+    def pooled(self, points: Tensor) -> Tensor:
+        """The maximum of `before_pooling` over the points (B, F)."""
+        return self.before_pooling(points).amax(1)
 
     def after_pooling(self, pooled: Tensor) -> Tensor:
         """The scores, from that maximum (B, F)."""

@@ -1,29 +1,34 @@
 """A model under test."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, Self, get_args
 
 import torch
 from torch import Tensor, nn
 
-from pointnudge.clouds import Clouds, by_size, checked, merged, padded, repeated, valid_mask
+from pointnudge.clouds import Clouds, checked, merged, padded, repeated, valid_mask
 from pointnudge.data.classes import positions
 from pointnudge.data.selection import class_names
-from pointnudge.devices import choose_device
+from pointnudge.devices import choose_device, float32
 from pointnudge.errors import PointnudgeError, unknown
 from pointnudge.goal import NO_PREDICTION, predictions_of
 from pointnudge.hashing import fingerprint
 from pointnudge.networks import Network
-from pointnudge.networks.blocks.grouping import Grouping
 from pointnudge.networks.blocks.pooling_cache import PoolingCache
 from pointnudge.randomness import identities, next_seeds
 from pointnudge.task import Task
-from pointnudge.victims.adapter import Adapter, Layout
+from pointnudge.victims.adapter import LABELS_PROBED, Adapter
+from pointnudge.victims.batching import Result
+from pointnudge.victims.behaviour import Behaviour
+from pointnudge.victims.conventions import SHAPENET_CATEGORIES, Layout
 from pointnudge.victims.defense import Defense, chain
+from pointnudge.victims.defense_stages import DefenseStages
 from pointnudge.victims.fingerprints import method_fingerprint, model_fingerprint
+from pointnudge.victims.freezing import copied, differentiable
 from pointnudge.victims.outputs import Output
 
 _FEW = 32  # moved points, beyond which looking up the others costs as much as computing them
@@ -41,13 +46,15 @@ class Victim:
     Args:
         model: a `torch.nn.Module`, or a plain function that returns scores.
         channels_first: whether it takes (B, C, N). Left out, the usual ways of calling it are tried.
-        layout: "flat" for PyTorch Geometric's `(pos, batch)`, "data" for its `data.pos` and `data.batch`.
+        layout: "flat" for PyTorch Geometric's `(pos, batch)`, "data" for its `Batch`, "dict" for a dictionary.
         channels: how many of the data's channels it takes.
+        categories: the width of the one-hot category, for a model that takes one with each cloud.
         output: "logits" (log-probabilities count as such), "probabilities", or "labels" for class numbers alone.
         select: the index or key of the scores, if it returns several things.
         classes: the name of each score.
-        random: whether its passes differ. Draws from the global generators are noticed without this.
+        random: whether its passes differ. Left out, that is measured.
         passes: how many passes vote on each verdict of a random victim.
+        batch: how many clouds it is given at once. Left out, as many as suit the device's memory.
         device: where to run it. A module that lives elsewhere is copied, not moved.
 
     Example:
@@ -63,11 +70,13 @@ class Victim:
         channels_first: bool | None = None,
         layout: Layout | None = None,
         channels: int | None = None,
+        categories: int = SHAPENET_CATEGORIES,
         output: Output | None = None,
         select: int | str | None = None,
         classes: Sequence[str] | None = None,
         random: bool | None = None,
         passes: int = 5,
+        batch: int | None = None,
         device: str | torch.device | None = None,
         name: str | None = None,
     ) -> None:
@@ -79,25 +88,35 @@ class Victim:
         ):
             if value is not None and value not in known:
                 raise unknown(setting, value, known)
-        if passes < 1:
-            raise PointnudgeError(f"passes must be at least 1, not {passes}")
+        for setting, number, least in (
+            ("passes", passes, 1),
+            ("batch", batch, 1),
+            ("channels", channels, 3),
+            ("categories", categories, 1),
+        ):
+            if number is not None and not (isinstance(number, int) and number >= least):
+                raise PointnudgeError(f"{setting} must be at least {least}, not {number}")
         if layout is None and channels_first is not None:
             layout = "channels_first" if channels_first else "channels_last"
         self.up: str | None = None
-        self.frame: str | None = getattr(model, "frame", None) if isinstance(model, Network) else None
+        self.frame: str | None = None
         self.task: Task | None = None  # None leaves it to the data
         self.defenses: tuple[Defense, ...] = ()
+        self.classes = None if classes is None else class_names(classes)
         if isinstance(model, Network):
-            classes, channels, self.up = classes or model.class_names, model.channels, model.up
-            random = any(isinstance(module, Grouping) and module.random_start for module in model.modules())
-            self.defenses = chain([model.defense])
+            self.classes, self.up, self.frame = self.classes or model.class_names, model.up, model.frame
+            layout, channels, self.defenses = "channels_last", model.channels, chain([model.defense])
+            if self.classes and (outputs := model.settings.get("classes")) not in (None, len(self.classes)):
+                raise PointnudgeError(f"the model gives {outputs} scores, but {len(self.classes)} classes are named")
         self.name = name or str(getattr(model, "__name__", type(model).__name__))
-        self.classes = None if classes is None else tuple(classes)
         self.passes = passes
+        self.loading_notes: tuple[str, ...] = ()
         self._kept: list[int] | None = None
-        self._settings = [layout, channels, output, select]
+        self._stages = DefenseStages()
+        self._settings = [layout, channels, output, select, random, categories]
+        count = None if self.classes is None else len(self.classes)
         self.adapter = Adapter(
-            model, layout, channels, output, select, None if classes is None else len(classes), random
+            differentiable(model), layout, channels, output, select, count, random, categories, batch
         )
         self._device = torch.device("cpu")
         if device is not None:
@@ -117,8 +136,34 @@ class Victim:
 
     @property
     def random(self) -> bool:
-        """Whether passes are known to differ. A module's own randomness shows at its first call."""
-        return bool(self.adapter.random) or any(defense.is_random for defense in self.defenses)
+        """Whether passes are known to differ. Randomness that is not declared shows at the first pass."""
+        return self.random_model or any(defense.is_random for defense in self.defenses)
+
+    @property
+    def random_model(self) -> bool:
+        """Whether the model is random, or a defence is in a way that its `draws` do not decide."""
+        return self.adapter.is_random or any(
+            each and each.random for each in map(self._stages.behaviour, self.defenses)
+        )
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Lines that say what was settled about the model and its defences. They are complete after a pass."""
+        lines = [*self.loading_notes, *self.adapter.notes(), *getattr(self.model, "pointnudge_notes", ())]
+        for defense in self.defenses:
+            behaviour = self._stages.behaviour(defense)
+            lines += behaviour.notes(f"The defence {defense.title()}") if behaviour else []
+        return tuple(dict.fromkeys(lines))
+
+    @property
+    def trained_on(self) -> dict[str, Any] | None:
+        """What identifies the clouds that the model was fitted to, where that was recorded."""
+        return getattr(self.model, "trained_on", None)
+
+    @property
+    def cloud_points(self) -> int | None:
+        """The most points that the model takes in a cloud, if its file fixes that."""
+        return getattr(self.model, "fixed_points", None)
 
     @property
     def labels_only(self) -> bool:
@@ -135,23 +180,59 @@ class Victim:
 
     @property
     def batch_points(self) -> int:
-        """How many points to put through the model at once: what suits the cache, or the card's memory."""
-        if self.device.type == "cuda":
-            return torch.cuda.get_device_properties(self.device).total_memory // 2**18
-        return 2**14
+        """How many points to put through the model at once, in clouds of the usual size."""
+        return self.adapter.batching.most_points(self.device, 1024)
 
-    def _with(self, **changes: Any) -> "Victim":
+    def batched(self, clouds: Clouds, work: Callable[[Tensor, Tensor], Result]) -> Iterator[tuple[Tensor, Result]]:
+        """Row numbers and `work(rows, points)` for batches of equal-sized clouds, on the victim's device.
+
+        If memory runs out, `work` is called again with fewer clouds, and later batches stay that small.
+        """
+        return self.adapter.batching.each(clouds, self.device, work)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """What every pass needs: evaluation mode, true float32, and no inference mode. Hold it over many passes."""
+        with ExitStack() as stack:
+            if torch.is_inference_mode_enabled():  # or tensors that the model keeps could never be differentiated
+                stack.enter_context(torch.inference_mode(False))
+                stack.enter_context(torch.no_grad())
+            with float32(self.device), self.adapter.frozen():
+                yield
+
+    def settled(self, points: Any, lengths: Any = None) -> Self:
+        """This victim, once it is known how to call it, and whether it is random or depends on its batch.
+
+        Any first pass finds that out too. It costs about ten passes of one cloud, and none for our own networks.
+        """
+        if self.labels_only and not self.adapter.is_random and self.adapter.probed < min(len(points), LABELS_PROBED):
+            self.adapter.behaviour = None
+        if not self._is_settled:
+            some = slice(LABELS_PROBED if self.labels_only else 2)
+            clouds = checked(points[some], None if lengths is None else lengths[some])
+            with torch.no_grad():
+                self.scores(clouds, identities(clouds))
+        return self
+
+    @property
+    def _is_settled(self) -> bool:
+        return self.adapter.behaviour is not None and all(map(self._stages.behaviour, self.defenses))
+
+    def _with(self, **changes: Any) -> Self:
         other = copy.copy(self)
         vars(other).update(changes)
         return other
 
-    def on(self, device: str | torch.device | None) -> "Victim":
+    def copy(self, device: torch.device | None = None) -> Self:
+        """This victim on a copy of its module, which may be trained."""
+        if not isinstance(self.model, nn.Module):
+            raise PointnudgeError(f"{self.name} is not a torch.nn.Module, so it has no weights to copy")
+        return self._with(adapter=replace(self.adapter, model=copied(self.model, device), behaviour=None))
+
+    def on(self, device: str | torch.device | None) -> Self:
         """This victim on `device`; None chooses CUDA where there is one."""
         device = choose_device(device)
-        if self.adapter.device in (None, device):
-            return self._with(_device=device)
-        assert isinstance(self.model, nn.Module)
-        return self._with(adapter=replace(self.adapter, model=copy.deepcopy(self.model).to(device)))
+        return self._with(_device=device) if self.adapter.device in (None, device) else self.copy(device)
 
     def behind(self, *defenses: str | Defense) -> "Victim":
         """This victim with `defenses` in front of it, in the order that a cloud meets them."""
@@ -163,7 +244,15 @@ class Victim:
 
     def judged_over(self, passes: int, *, random: bool = False) -> "Victim":
         """This victim with another number of passes per verdict, and its model marked random if it is."""
-        return self._with(passes=passes, adapter=replace(self.adapter, random=random or self.adapter.random))
+        is_news = random and not self.adapter.is_random
+        adapter = replace(self.adapter, random=True, behaviour=None) if is_news else self.adapter
+        return self._with(passes=passes, adapter=adapter)
+
+    def in_batches_of(self, clouds: int) -> Self:
+        """This victim with `clouds` clouds to a pass, or fewer if memory runs out."""
+        if not isinstance(clouds, int) or clouds < 1:
+            raise PointnudgeError(f"batch must be at least 1, not {clouds}")
+        return self._with(adapter=replace(self.adapter, batch=clouds))
 
     def restricted(self, classes: str | Sequence[str]) -> "Victim":
         """This victim choosing among some of its classes only: "modelnet10", or their names."""
@@ -193,9 +282,9 @@ class Victim:
     @torch.no_grad()
     def verdict(self, clouds: Clouds, seed: int) -> Verdict:
         seeds = self._seeds(clouds, seed)
-        passes = [self.scores(clouds, seeds)]
-        if self.random:
-            passes += [self.scores(clouds, next_seeds(seeds, 2 + n)) for n in range(self.passes - 1)]
+        with self.running():
+            passes = [self.scores(clouds, seeds)]
+            passes += [self.scores(clouds, next_seeds(seeds, 2 + n)) for n in range((self.passes - 1) * self.random)]
         scores = torch.stack(passes)
         votes = predictions_of(scores)
         finite = (clouds.points.isfinite().all(2) | ~valid_mask(clouds)).all(1)
@@ -207,7 +296,7 @@ class Victim:
         return Verdict(predictions, scores.mean(0), len(passes))
 
     def _seeds(self, clouds: Clouds, seed: int) -> Tensor:
-        if self.random or self.adapter.random is None:
+        if not self._is_settled or self.random:
             return identities(clouds, seed)
         return torch.zeros(len(clouds.points), dtype=torch.long)
 
@@ -215,27 +304,31 @@ class Victim:
         """Logits from one pass with a seed per cloud, entering after the first `depth` defences."""
         step: Callable[[Tensor, Tensor], Tensor] = self._undefended
         if depth < len(self.defenses):
-            step = partial(self.defenses[depth].scores, partial(self.scores, depth=depth + 1))
+            step = partial(self._stages.scores, self.defenses[depth], partial(self.scores, depth=depth + 1))
         elif isinstance(self.model, Network) and self.model.ignores_repeats and clouds.lengths is not None:
             size = clouds.points.shape[1]  # oneDNN compiles and keeps kernels for each size, so few are used
             clouds = Clouds(repeated(clouds._replace(points=padded(clouds.points, size + -size % 32))))
-        rows, parts = [], []
-        for some, points in by_size(clouds, self.batch_points):
-            rows.append(some)
-            parts.append(step(points.to(self.device), seeds[some]))
+        retry = not (clouds.points.requires_grad and torch.is_grad_enabled())  # every batch's graph would be kept
+        with self.running():
+            done = self.adapter.batching.each(
+                clouds, self.device, lambda rows, some: step(some, seeds[rows]), retry=retry
+            )
+            rows, parts = zip(*done, strict=True)
         return merged(rows, parts).to(clouds.points.device)
 
     def pooling_cache(self, points: Tensor, moving: int) -> PoolingCache | None:
         """What `scores_after_moving` needs when `moving` of the `points` change; None if there is no such shortcut."""
         if not isinstance(self.model, Network) or self.defenses or moving > min(_FEW, points.shape[1] // 8):
             return None
-        with self.adapter.frozen():
+        if self.settled(points).adapter.behaviour != Behaviour():  # random, or dependent on its batch
+            return None
+        with self.running():
             return self.model.pooling_cache(self.adapter.for_network(points), moving)
 
     def scores_after_moving(self, points: Tensor, cache: PoolingCache, moved: Tensor) -> Tensor:
         """`scores` of clouds in which only the points `moved` (B, P) have changed, with a gradient for those."""
         assert isinstance(self.model, Network)
-        with self.adapter.frozen():
+        with self.running():
             return self.among_classes(
                 self.model.scores_after_moving(self.adapter.for_network(points), cache, moved).float()
             )

@@ -1,0 +1,59 @@
+"""What research code expects around it: its repository on the path, CUDA, and CUDA extensions."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import torch
+
+from pointnudge.devices import is_out_of_memory
+from pointnudge.repositories import Repository
+from pointnudge.victims.cuda_redirect import cuda_redirected
+from pointnudge.victims.stand_ins import standing_in
+
+Result = TypeVar("Result")
+
+
+@dataclass
+class Surroundings:
+    """They are all there while a model is loaded. A pass gets only those that it has failed without."""
+
+    repository: Repository = field(default_factory=Repository)
+    imports: bool = False
+    cuda: bool = False
+    redirected_to: set[str] = field(default_factory=set)
+
+    @contextmanager
+    def entered(self, device: torch.device, *, imports: bool = True, cuda: bool = True) -> Iterator[None]:
+        with ExitStack() as stack:
+            if imports:
+                stack.enter_context(self.repository.importable())
+                stack.enter_context(standing_in(self.repository.stood_in))
+            if cuda:
+                stack.enter_context(cuda_redirected(device, self.redirected_to))
+            yield
+
+    def run(self, call: Callable[[], Result], device: torch.device) -> Result:
+        try:
+            if not (self.imports or self.cuda):
+                return call()
+            with self.entered(device, imports=self.imports, cuda=self.cuda):
+                return call()
+        except Exception as error:
+            if isinstance(error, ImportError) and not self.imports:
+                self.imports = True
+            elif "cuda" in str(error).lower() and not self.cuda and not is_out_of_memory(error):
+                self.cuda = True
+            else:
+                raise
+        return self.run(call, device)
+
+    def notes(self) -> list[str]:
+        missing = [
+            f"{name} is not installed, so pointnudge's ops stand in for it."
+            for name in sorted(self.repository.stood_in)
+        ]
+        return missing + [
+            f"The model's code asks for CUDA, and runs on {name} instead." for name in sorted(self.redirected_to)
+        ]
