@@ -5,7 +5,7 @@ from safetensors.torch import load_file
 
 import pointnudge as pn
 from pointnudge.channels import COLOURS, NORMALS, XYZ
-from pointnudge.networks import build
+from pointnudge.networks import build, load_network
 from pointnudge.training import recipes
 from pointnudge.training.augment import stretched, turned
 from pointnudge.training.loop import OBJECTIVES
@@ -120,8 +120,11 @@ def test_watertight_meshes_give_exact_labels(tmp_path):
     solids = load_solids(tmp_path, None, None)
     inside = solids.points[:, SURFACE_POINTS:].abs().amax(2) < 3**-0.5
     assert ((solids.labels[:, SURFACE_POINTS:] == INSIDE) == inside).float().mean() > 0.999
-    epochs = pn.train("onet", tmp_path, tmp_path / "onet.safetensors", epochs=8, rate=3e-4)
-    assert epochs[-1].loss < 0.8 * epochs[0].loss
+    small = {"width": 32, "blocks": 1, "code": 32}
+    pn.train("onet", tmp_path, tmp_path / "onet.safetensors", epochs=1, epoch_clouds=160, batch=2, network=small)
+    surface = 0.78 * solids.points[:1, :300]  # with sides of 0.9, as the network takes it
+    centre, beside = load_network(tmp_path / "onet.safetensors")(surface, torch.tensor([[[0, 0, 0], [0.55, 0, 0]]]))[0]
+    assert centre > 0 > beside
     trimesh.Trimesh([[0, 0, 0], [1, 0, 0], [0, 1, 0]], [[0, 1, 2]]).export(tmp_path / "open.obj")
     with pytest.raises(pn.PointnudgeError, match="not watertight"):
         load_solids(tmp_path, None, None)
