@@ -11,7 +11,7 @@ import typer
 
 from pointnudge import __version__
 from pointnudge.allocator import keep_freed_memory
-from pointnudge.cli import attack, audit, certify, compare, export, listing, predict, run, show, terminal, train
+from pointnudge.cli import attack, audit, certify, compare, export, harden, listing, predict, run, show, terminal, train
 from pointnudge.errors import PointnudgeError
 
 
@@ -50,8 +50,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    audit.audit, predict.predict, attack.attack, run.run, run.reproduce, train.train, certify.certify, show.show,
-    compare.compare, export.export,
+    audit.audit, predict.predict, attack.attack, run.run, run.reproduce, train.train, harden.harden,
+    certify.certify, show.show, compare.compare, export.export,
 ):  # fmt: skip
     app.command()(_exiting_with_2(command))
 app.command("list")(_exiting_with_2(listing.listing))
