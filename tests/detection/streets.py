@@ -22,7 +22,7 @@ def street(seed):
     rng = np.random.default_rng(seed)
     boxes = [[x + rng.uniform(-2, 2), rng.uniform(-3, 3), GROUND + CAR[2] / 2, *CAR, 0.0] for x in (12, 23)]
     parts = [rng.uniform((7, -5, GROUND - 0.02), (28, 5, GROUND + 0.02), (200, 3))]
-    parts.append(rng.uniform((17.4, -0.1, GROUND), (17.6, 0.1, 0), (20, 3)) + [0, rng.uniform(-4, 4), 0])
+    parts.append(rng.uniform((17.4, -0.1, GROUND), (17.6, 0.1, 0), (20, 3)) + rng.uniform((0, -4, 0), (0, 4, 0)))
     for box, count in zip(boxes, (80, 30), strict=True):
         surface = rng.uniform(-0.5, 0.5, (count, 3))
         surface[::2, 0], surface[1::2, 2] = -0.5, 0.5  # the sensor sees its back and its roof

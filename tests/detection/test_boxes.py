@@ -53,7 +53,7 @@ def test_the_overlap_has_the_right_gradient():
 def test_corners_are_on_the_box():
     found = corners(BOX)
     assert distance_to(found, BOX).max() < 1e-5
-    assert (found[0] - found[6]).norm() == pytest.approx(BOX[3:6].norm(), abs=1e-4)
+    assert torch.allclose((found[0] - found[6]).norm(), BOX[3:6].norm())
 
 
 @pytest.mark.parametrize("sideways", [0, 0.03])
