@@ -9,7 +9,9 @@ import torch
 import pointnudge as pn
 from tests.toys import Extent, extent_clouds
 
-ATTACKS = pn.Attack.registered()
+# Every registered attack, and again with `adds=true` where it has that setting.
+ATTACKS = {name: each() for name, each in pn.Attack.registered().items()}
+ATTACKS |= {f"{name}:adds=true": each.changed(adds=True) for name, each in ATTACKS.items() if "adds" in each.defaults()}
 
 
 def short(name, steps=3, rounds=2):
@@ -17,7 +19,8 @@ def short(name, steps=3, rounds=2):
     defaults, most = ATTACKS[name].defaults(), {"steps": steps, "rounds": rounds, "pool": 12}
     if defaults.get("queries"):
         most["queries"] = 10 * steps
-    return ATTACKS[name](**{key: min(defaults[key] or count, count) for key, count in most.items() if key in defaults})
+    cut = {key: min(defaults[key] or count, count) for key, count in most.items() if key in defaults}
+    return ATTACKS[name].changed(**cut)
 
 
 def fitting(name, budget):

@@ -4,10 +4,9 @@ import pytest
 import torch
 
 import pointnudge as pn
-from tests.attacks.contests import contest_for, fitting, short
+from tests.attacks.contests import ATTACKS, contest_for, fitting, short
 from tests.toys import Extent, Sides, Tiny, clouds, extent_clouds
 
-ATTACKS = pn.Attack.registered()
 every_attack = pytest.mark.parametrize("name", ATTACKS)
 every_search = pytest.mark.parametrize("name", [name for name in ATTACKS if ATTACKS[name].access != "none"])
 
@@ -77,7 +76,7 @@ def test_queries_are_counted_and_access_is_as_declared(name):
 @every_search
 def test_defaults_fool_the_toy(name):
     """Attacks without gradients get their whole schedule; the others get 60 steps."""
-    method = short(name, 60, 1) if ATTACKS[name].access == "white-box" else ATTACKS[name]()
+    method = short(name, 60, 1) if ATTACKS[name].access == "white-box" else ATTACKS[name]
     assert contest_for(name).fooled_by(method) >= 0.75
 
 

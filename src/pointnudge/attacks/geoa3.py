@@ -48,7 +48,7 @@ class GeoA3(AdamAttack):
         return _NearSurface(problem, self)
 
     def loss(self, problem: Problem, step: Iterate) -> Tensor:
-        return problem.goal.cross_entropy(step.scores) + step.weight * step.size
+        return problem.cross_entropy(step.scores) + step.weight * step.size
 
     def weight_range(self) -> tuple[float, float]:
         return self.weight, math.inf

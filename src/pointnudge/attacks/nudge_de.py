@@ -56,7 +56,7 @@ class NudgeDE(Attack):
             some = problem[rows]
             with Forward(self.bfloat16).precision(problem):
                 scores = some.scores(decoded(some, members), moved=_points(some, members))
-            losses.append(some.goal.cross_entropy(scores))
+            losses.append(some.cross_entropy(scores))
         return torch.cat(losses).view(len(problem), -1).nan_to_num(torch.inf)
 
 

@@ -4,8 +4,8 @@ from pydantic import Field
 from torch import Tensor
 
 from pointnudge.attacks.base import Attack
+from pointnudge.attacks.loops.greedy import random_search
 from pointnudge.attacks.loops.patches import patch_size, repatched
-from pointnudge.attacks.loops.random_search import random_search
 from pointnudge.attacks.problem import Problem
 from pointnudge.budget import Budget
 

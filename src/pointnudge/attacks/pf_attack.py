@@ -48,7 +48,7 @@ class PFAttack(AdamAttack):
         return _AlongNormals(problem, self.halves_weight)
 
     def loss(self, problem: Problem, step: Iterate) -> Tensor:
-        return problem.goal.cross_entropy(step.scores) + self.weight * step.size
+        return problem.cross_entropy(step.scores) + self.weight * step.size
 
     def passes(self) -> int:
         return 3 * super().passes()

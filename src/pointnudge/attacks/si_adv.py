@@ -9,8 +9,8 @@ from torch.nn import functional
 
 from pointnudge import ops
 from pointnudge.attacks.base import Attack
+from pointnudge.attacks.loops.greedy import try_each
 from pointnudge.attacks.loops.steps import StepAttack, direction, largest
-from pointnudge.attacks.loops.trials import try_each
 from pointnudge.attacks.problem import Problem
 from pointnudge.budget import Budget
 from pointnudge.clouds import radii

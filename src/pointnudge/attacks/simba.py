@@ -5,7 +5,7 @@ from pydantic import Field
 from torch import Tensor
 
 from pointnudge.attacks.base import Attack
-from pointnudge.attacks.loops.trials import try_each
+from pointnudge.attacks.loops.greedy import try_each
 from pointnudge.attacks.problem import Problem
 from pointnudge.budget import Budget
 

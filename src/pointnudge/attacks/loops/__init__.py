@@ -1,1 +1,1 @@
-"""The machinery that attacks share: two gradient loops, and two searches."""
+"""The machinery that attacks share: two gradient loops, and the searches that need no gradient."""
