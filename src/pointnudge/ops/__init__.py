@@ -1,7 +1,7 @@
 """Neighbours, sampling and fused pooling.
 
 Each op is defined and documented by its plain PyTorch version in `plain`, which runs on any device.
-Float32 and bfloat16 tensors on the CPU go to the version of the same name in `cpu`.
+Float32 and bfloat16 tensors go to the version of the same name in `cpu` or, where there is one, in `cuda`.
 """
 
 from pointnudge.ops import plain

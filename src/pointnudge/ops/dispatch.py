@@ -3,10 +3,14 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import wraps
+from functools import cache, wraps
+from importlib import import_module
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import torch
+
+from pointnudge.ops.trials import on_card
 
 Op = TypeVar("Op", bound=Callable[..., Any])
 
@@ -23,15 +27,21 @@ def plain_only() -> Iterator[None]:
         _plain.reset(token)
 
 
+@cache
+def _cpu_ops() -> ModuleType:
+    return import_module("pointnudge.ops.cpu")  # imports numba, which other devices never need
+
+
 def tuned(op: Op) -> Op:
-    """`op`, replaced by its CPU version whenever its first argument suits that."""
+    """`op`, replaced by its CPU or CUDA version whenever its first argument suits one."""
 
     @wraps(op)
     def dispatch(first: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
-        if first.is_cpu and first.dtype in (torch.float32, torch.bfloat16) and not _plain.get():
-            from pointnudge.ops import cpu  # imports numba, which other devices never need
-
-            return getattr(cpu, op.__name__)(first, *args, **kwargs)
+        if first.dtype in (torch.float32, torch.bfloat16) and not _plain.get():
+            if first.is_cpu:
+                return getattr(_cpu_ops(), op.__name__)(first, *args, **kwargs)
+            if first.is_cuda:
+                return on_card(op, first, *args, **kwargs)
         return op(first, *args, **kwargs)
 
     return cast(Op, dispatch)

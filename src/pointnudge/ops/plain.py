@@ -1,4 +1,4 @@
-"""The plain version of every op: its definition, the tests' oracle, and what runs off the CPU.
+"""The plain version of every op: its definition, the tests' oracle, and what runs where no kernel does.
 
 B counts clouds, N points, S centres, K neighbours and C channels.
 """

@@ -32,6 +32,10 @@ def low_precision(enabled: bool = True) -> Iterator[None]:
         _low.reset(token)
 
 
+def is_low_precision() -> bool:
+    return _low.get()
+
+
 def product_dtype(weight: Tensor) -> torch.dtype:
     """The type in which to multiply by `weight` (out, in)."""
     return torch.bfloat16 if _low.get() and weight.shape[1] >= _NARROWEST else weight.dtype
