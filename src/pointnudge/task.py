@@ -95,7 +95,7 @@ class PartSegmentation(Segmentation):
     name: str = "part segmentation"
     audited: int = 32
     sampled: int = 16
-    parts: tuple[int, ...] = ()  # each part's category; left out, all parts are of one category
+    parts: tuple[int, ...] = ()  # each part's category; left out, an object's parts are those labelled or predicted
 
     def statistics(self, labels: Tensor, predictions: Tensor, counted: Tensor, classes: int) -> Tensor:
         """As for any segmenter, with one more column: the sum of the objects' mean IoU, and their number."""
@@ -104,7 +104,7 @@ class PartSegmentation(Segmentation):
         for truth, predicted, mask in zip(labels.cpu(), predictions.cpu(), counted.cpu(), strict=True):
             if mask.any():
                 both, either = found = Segmentation.statistics(self, truth, predicted, mask, classes)
-                own = torch.isin(categories, categories[truth[mask]])
+                own = torch.isin(categories, categories[truth[mask]]) & ((categories >= 0) | (either > 0))
                 total[:, :-1] += found
                 # As in ShapeNetPart's protocol, a part that is rightly absent counts as 1.
                 total[:, -1] += torch.tensor([torch.where(either > 0, both / either, 1)[own].mean(), 1])

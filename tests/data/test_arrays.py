@@ -149,3 +149,53 @@ def test_h5_with_normals_and_names_for_labels_is_turned_on_request(tmp_path, res
 )
 def test_unfit_arrays_are_refused(arrays, cause, tmp_path, refused):
     assert cause in refused(npz(tmp_path, **arrays))
+
+
+@pytest.mark.parametrize(("balanced", "counts"), [(False, [16, 3, 1]), (True, [7, 7, 6])])
+def test_a_limit_draws_in_proportion_unless_balanced(balanced, counts, tmp_path):
+    path = npz(tmp_path, points=clouds(200, 4, 3), labels=np.repeat([0, 1, 2], [160, 30, 10]))
+    for seed in range(5):
+        found = open_data(path, limit=20, seed=seed, balanced=balanced).labels.bincount()
+        assert sorted(found.tolist(), reverse=True) == counts
+        assert balanced or found.tolist() == counts
+
+
+@pytest.mark.parametrize(("name", "size"), [("mine.h5", 2048), ("ply_data_test0.h5", 1074), ("add_local_4.h5", 2048)])
+def test_only_a_release_is_cut(name, size, tmp_path):
+    with h5py.File(tmp_path / name, "w") as file:
+        file["data"], file["label"] = clouds(2, size, 3), [0, 39]
+    assert load_data(tmp_path / name).points.shape == (2, size, 3)
+
+
+@pytest.mark.parametrize("key", ["points", "test_pc"])
+def test_forty_classes_can_have_names_of_their_own(key, tmp_path):
+    path, names = npz(tmp_path, **{key: clouds(40, 4, 3)}, labels=np.arange(40)), [f"part {n}" for n in range(40)]
+    data = load_data(path, classes=names)
+    assert (data.classes, data.labels.tolist()) == (tuple(names), list(range(40)))
+    assert len(load_data(path, classes="modelnet10")) == 10
+    assert load_data(path).classes == (MODELNET40 if key == "test_pc" else None)
+
+
+def test_the_data_may_lack_some_of_the_classes(tmp_path):
+    path = npz(tmp_path, points=clouds(2, 4, 3), labels=["chair", "bed"])
+    assert load_data(path, classes="modelnet40").labels.tolist() == [8, 2]
+    with pytest.raises(PointnudgeError, match="did you mean 'chair'"):
+        load_data(path, classes="bed,chiar")
+
+
+def test_a_label_beyond_the_classes_can_be_ignored(tmp_path):
+    path = npz(tmp_path, points=clouds(1, 4, 3), labels=[[0, 1, 255, 1]], classes=["floor", "wall"])
+    with pytest.raises(PointnudgeError, match="--ignore-label 255"):
+        load_data(path)
+    assert load_data(path, ignore_label="255,floor").labels.tolist() == [[-100, 1, -100, 1]]
+
+
+@pytest.mark.parametrize("written", [True, False])
+def test_millions_of_clouds_are_refused_before_they_are_listed(written, tmp_path, monkeypatch, refused):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("data", (900, 8, 3), "f4", clouds(900, 8, 3) if written else None)
+    monkeypatch.setattr("pointnudge.data.limits.MAX_BYTES", 10_000)
+    if written:
+        assert len(load_data(tmp_path / "a.h5", limit=3)) == 3
+    monkeypatch.delattr("pointnudge.data.layouts.arrays.Entry")
+    assert "over the limit" in refused(tmp_path / "a.h5", limit=None if written else 3)

@@ -2,8 +2,11 @@ import numpy as np
 import pytest
 import torch
 
+import pointnudge as pn
 from pointnudge.data import load_data, open_data
 from pointnudge.errors import PointnudgeError
+from pointnudge.files import write_output
+from tests.toys import Extent
 
 
 @pytest.fixture
@@ -88,4 +91,82 @@ def test_the_resampled_release_gives_its_first_rows_upright(tree, cloud, restore
 def test_paths_without_clouds_are_refused(tmp_path, saved, refused):
     assert "no such file" in refused(tmp_path / "absent.ply")
     assert "no file of a known type" in refused(tmp_path)
-    assert "known types are .ply" in refused(saved("a.e57", "1 2 3"))
+    assert "known types are .ply" in refused(saved("a.step", "1 2 3"))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("drive/velodyne/a.xyz", "drive/velodyne/b.xyz"),
+        ("2024-05-01/a.xyz", "2024-05-02/a.xyz"),
+        ("scene0001_00/a.xyz", "scene0002_00/a.xyz"),
+        ("raw/a.xyz", "processed/a.xyz"),
+        ("a.xyz", "extra/a.xyz"),
+    ],
+)
+def test_folders_that_are_no_classes_give_no_labels(names, tree):
+    data = load_data(tree(*names))
+    assert (len(data), data.labels, data.classes) == (2, None, None)
+    assert any("do not look like classes" in note for note in data.notes)
+
+
+@pytest.mark.parametrize("form", ["{}.npy", "{}_01.xyz", "{}_set/a.xyz", "bed/{}_01.xyz"])
+def test_splits_in_names_are_not_pooled(form, tree):
+    assert load_data(tree(form.format("train"), form.format("test"))).names == (form.format("test"),)
+
+
+def test_list_files_give_the_splits(tree):
+    folder = tree("bed/a.xyz", "bed/b.xyz", "mug/a.xyz", "mug/c.xyz")
+    (folder / "train.txt").write_text("bed/a.xyz 0\nmug\\c.xyz 1\n")
+    (folder / "test.txt").write_text("b\nmug/a\n")
+    assert load_data(folder).names == ("bed/b.xyz", "mug/a.xyz")
+
+
+def test_folders_do_not_overrule_labels_in_their_files(tmp_path, cloud):
+    for name in ("easy", "hard"):
+        (tmp_path / name).mkdir()
+        np.savez(tmp_path / name / "a.npz", points=[cloud, cloud], labels=[0, 1])
+    with pytest.raises(PointnudgeError, match="has labels of its own"):
+        open_data(tmp_path)
+
+
+def test_labels_beside_an_array_are_found(tmp_path, cloud):
+    for split, labels in (("train", [0, 1]), ("test", [1, 1])):
+        np.save(tmp_path / f"X_{split}.npy", [cloud, cloud])
+        np.save(tmp_path / f"y_{split}.npy", labels)
+    assert load_data(tmp_path).labels.tolist() == load_data(tmp_path / "X_test.npy").labels.tolist() == [1, 1]
+
+
+def test_scenes_of_one_array_per_field_keep_their_points_and_labels(tmp_path, cloud):
+    labels = np.arange(40) % 3 - 1
+    for scene in ("train/kitchen", "val/kitchen", "val/hall"):
+        (folder := tmp_path / scene).mkdir(parents=True)
+        for name, values in {"coord": cloud, "color": np.full((40, 3), 51, "u1"), "segment": labels[:, None]}.items():
+            np.save(folder / f"{name}.npy", values)
+    data = load_data(tmp_path)
+    assert (data.names, data.classes, data.up) == (("val/hall", "val/kitchen"), None, "z")
+    assert data.channels[3:] == ("red", "green", "blue")
+    assert np.allclose(data.points[0], np.column_stack([cloud, np.full((40, 3), 0.2)]))
+    assert data.labels[0, :3].tolist() == [-100, 0, 1]
+
+
+@pytest.mark.parametrize("inside", ["", "bed", "out"])
+def test_our_outputs_are_not_read_back(inside, tree):
+    folder = tree("bed/a.npy", "bed/b.npy", "mug/a.npy")
+    data, out = load_data(folder, points=20), folder / inside
+    result = pn.attack(pn.Victim(Extent()), data.points, None, "noise")
+    result.save(out / "attack.npz")
+    result.write_ply(out / "attack.ply")
+    write_output(out, "results.csv", "1,2,3\n")
+    (out / "shards/0a").mkdir(parents=True)
+    np.savez(out / "shards/0a/0b.npz", points=data.points)
+    assert (open_data(folder).names, open_data(folder).classes) == (data.names, ("bed", "mug"))
+    assert load_data(out / "attack.npz").points.equal(result.points)
+
+
+def test_channels_of_the_same_name_share_a_column(tmp_path):
+    (tmp_path / "a.csv").write_text("x,y,z,r,g,b,intensity\n0,0,0,1,2,3,4\n")
+    (tmp_path / "b.csv").write_text("x,y,z,intensity\n0,0,0,9\n")
+    data = load_data(tmp_path, frame="file")
+    assert data.channels[3:] == ("red", "green", "blue", "intensity")
+    assert data.points[:, 0, 3:].tolist() == [[1, 2, 3, 4], [0, 0, 0, 9]]

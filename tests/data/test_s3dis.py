@@ -50,17 +50,21 @@ def test_a_room_list_of_another_length_is_refused(tmp_path):
         open_data(tmp_path)
 
 
-@pytest.mark.parametrize("annotated", [True, False])
-def test_raw_rooms_are_cut_into_blocks(annotated, tmp_path, restored):
+@pytest.mark.parametrize("form", ["annotations", "fields", "array"])
+def test_raw_rooms_are_cut_into_blocks(form, tmp_path, restored):
     xyz = np.random.default_rng(0).uniform(0, [2.05, 1, 3], (600, 3))
     xyz[:2] = [0, 0, 0], [2.05, 0.5, 3]
     low = xyz[:, 2] < 1
     room = np.column_stack([xyz + CORNER, np.full((600, 3), 51), np.where(low, 1, 12)])
-    if annotated:
+    if form == "annotations":
         folder = tmp_path / "Area_5/office_1/Annotations"
         folder.mkdir(parents=True)
         np.savetxt(folder / "floor_1.txt", room[low, :6])
         np.savetxt(folder / "stairs_1.txt", room[~low, :6])
+    elif form == "fields":
+        (folder := tmp_path / "Area_5/office_1").mkdir(parents=True)
+        for name, values in zip(("coord", "color", "segment"), np.split(room, [3, 6], axis=1), strict=True):
+            np.save(folder / f"{name}.npy", values)
     else:
         np.save(tmp_path / "Area_5_office_1.npy", room)
     source = open_data(tmp_path)

@@ -105,10 +105,67 @@ def test_packed_colours_and_a_loose_pcd_header(kind, red, blue, saved):
     assert data.points[0, :, 3:].tolist() == [[1, 0, 0], [0, 0, 1]]
 
 
+def sweep(width, count=240):
+    rng = np.random.default_rng(0)
+    rest = [rng.uniform(0, 1, count), rng.integers(0, 32, count), rng.integers(0, 256, count)]
+    return np.column_stack([rng.normal([0, 0, -1.5], [20, 10, 0.3], (count, 3)), *rest])[:, :width].astype("f4")
+
+
+@pytest.mark.parametrize("width", [3, 4, 5, 6])
+def test_the_width_of_bare_floats_shows_in_their_values(width, saved):
+    assert np.array_equal(load_data(saved("a.bin", sweep(width).tobytes())).points[0], sweep(width))
+
+
 @pytest.mark.parametrize(("width", "kind"), [(3, "f4"), (5, "f4"), (4, "f8")])
-def test_other_bare_floats_are_not_taken_for_kitti(width, kind, saved, refused):
-    content = np.random.default_rng(0).normal(size=(40, width)).astype(kind).tobytes()
-    assert "not a KITTI scan" in refused(saved("a.bin", content))
+def test_bare_floats_without_a_pattern_need_their_width(width, kind, saved, refused):
+    rows = np.random.default_rng(0).normal(size=(40, width)).astype(kind)
+    assert "set --row-width" in refused(path := saved("a.bin", rows.tobytes()))
+    if kind == "f4":
+        assert np.array_equal(load_data(path, row_width=width).points[0], rows)
+
+
+def test_one_missing_colour_leaves_the_others(saved):
+    header = "FIELDS x y z rgb\nSIZE 4 4 4 4\nTYPE F F F F\nWIDTH 3\nPOINTS 3\nDATA ascii\n"
+    data = load_data(saved("a.pcd", f"{header}0 0 0 16711680\n1 1 1 nan\n2 0 1 255\n"))
+    assert data.points[0, :, 3:].tolist() == [[1, 0, 0], [0, 0, 0], [0, 0, 1]]
+    assert data.channels[3:] == ("red", "green", "blue")
+
+
+def test_a_survey_in_degrees_is_read_in_metres(tmp_path, restored):
+    survey = laspy.create(point_format=0)
+    survey.header.offsets, survey.header.scales = np.array([10.0, 60, 0]), np.array([1e-7, 1e-7, 0.01])
+    degrees = np.array([[10, 60, 5], [10.001, 60, 5], [10, 60.001, 35]])
+    survey.x, survey.y, survey.z = degrees.T
+    survey.write(tmp_path / "a.las")
+    data = load_data(tmp_path / "a.las")
+    assert np.ptp(data.points[0, :, :3].numpy(), axis=0) == pytest.approx([55.8, 111.41, 30], abs=0.02)
+    assert np.abs(restored(data) - degrees).max() < 1e-8
+
+
+def test_a_surveys_classes_are_labels_on_request(cloud, tmp_path):
+    survey = laspy.read(write(tmp_path / "a.las", cloud))
+    survey.classification = np.arange(40) % 3
+    survey.write(tmp_path / "a.las")
+    assert any("--labels classification" in note for note in load_data(tmp_path / "a.las").notes)
+    data = load_data(tmp_path / "a.las", labels="classification", ignore_label=0)
+    assert data.labels[0, :4].tolist() == [-100, 1, 2, -100]
+
+
+def test_stations_are_put_where_their_poses_say(saved):
+    station = "2\n1\n0 0 0\n1 0 0\n0 1 0\n0 0 1\n0 1 0 0\n-1 0 0 0\n0 0 1 0\n{} 0 0 1\n1 0 2 0.5\n0 0 0 0.5\n"
+    data = load_data(saved("a.ptx", station.format(10) + station.format(20)))
+    assert data.points[0].tolist() == [[10, 1, 2, 0.5], [20, 1, 2, 0.5]]
+
+
+def test_e57_stations_are_merged(cloud, tmp_path):
+    pye57 = pytest.importorskip("pye57")
+    columns = {f"cartesian{axis}": values.copy() for axis, values in zip("XYZ", cloud.T, strict=True)}
+    with pye57.E57(str(tmp_path / "a.e57"), mode="w") as file:
+        for east in (0.0, 50.0):
+            file.write_scan_raw(columns | {"intensity": np.ones(40)}, translation=np.array([east, 0, 0]))
+    data = load_data(tmp_path / "a.e57")
+    assert np.allclose(data.points[0, :, :3], np.concatenate([cloud, cloud + np.array([50, 0, 0])]))
+    assert data.channels[3:] == ("intensity",)
 
 
 def test_write_ply_keeps_normals_and_extra_columns(saved, tmp_path):

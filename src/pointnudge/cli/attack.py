@@ -57,7 +57,7 @@ def attack(
         return
     print(f"{result.attack} ({result.budget}; {outcome.access}) on {victim.name}")
     for name, rate in outcome.rates.items():
-        print(f"  {heading(name):<24}{rate!s:<20}{rate.count:,} of {rate.total:,} {rate.of}")
+        print(f"  {heading(name):<27}{rate!s:<20}{rate.count:,} of {rate.total:,} {rate.of}")
     print(
         "Mean per cloud:",
         ", ".join(f"{heading(name)} {text(value)}" for name, value in outcome.means.items()),

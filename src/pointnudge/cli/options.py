@@ -28,6 +28,13 @@ Frame = Annotated[
 CloudPoints = Annotated[int | None, Option(help="The most points per cloud. [default: 1,024 for shapes]")]
 Up = Annotated[str | None, Option(help="The data's up axis, x, y or z, where its format's convention is wrong.")]
 Area = Annotated[int | None, Option(help="The S3DIS area that is the test split. [default: 5]")]
+Columns = Annotated[
+    str | None,
+    Option(metavar="X,Y,Z,…", help="A table's columns for xyz and further channels: names, or numbers from 1."),
+]
+RowWidth = Annotated[int | None, Option(help="How many floats make a row of a .bin file.")]
+Labels = Annotated[str | None, Option(help="The column or array that holds the labels.")]
+IgnoreLabel = Annotated[str | None, Option(help="Points of these classes, by number or name, are not counted.")]
 Seed = Annotated[int, Option(help="Decides every random draw.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on the dask cluster with this scheduler.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")]
@@ -44,6 +51,10 @@ class Inputs(ModelOptions):
     frame: Frame = None
     up: Up = None
     area: Area = None
+    columns: Columns = None
+    row_width: RowWidth = None
+    labels: Labels = None
+    ignore_label: IgnoreLabel = None
     seed: Seed = 0
 
     def data(self, path: Path | None) -> "Source":
@@ -53,7 +64,8 @@ class Inputs(ModelOptions):
 
         source = open_data(
             path, split=self.split, seed=self.seed, points=self.cloud_points, frame=self.frame, up=self.up,
-            area=self.area, **({} if path else {"limit": self.limit, "classes": self.classes}),
+            area=self.area, columns=self.columns, row_width=self.row_width, labels=self.labels,
+            ignore_label=self.ignore_label, **({} if path else {"limit": self.limit, "classes": self.classes}),
         )  # fmt: skip
         if self.classes and source.labels is not None:
             source = of_classes(source, class_names(self.classes))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from pointnudge.errors import PointnudgeError
+from pointnudge.errors import PointnudgeError, unknown
 
 MODELNET40 = (
     "airplane", "bathtub", "bed", "bench", "bookshelf", "bottle", "bowl", "car", "chair", "cone",
@@ -20,7 +20,26 @@ S3DIS = (
     "ceiling", "floor", "wall", "beam", "column", "window", "door",
     "table", "chair", "sofa", "bookcase", "board", "clutter",
 )  # fmt: skip
-CLASS_SETS = {"modelnet40": MODELNET40, "modelnet10": MODELNET10, "s3dis": S3DIS}
+SCANOBJECTNN = (
+    "bag", "bin", "box", "cabinet", "chair", "desk", "display", "door",
+    "shelf", "table", "bed", "pillow", "sink", "sofa", "toilet",
+)  # fmt: skip
+SHAPENET_CATEGORIES = (
+    "airplane", "bag", "cap", "car", "chair", "earphone", "guitar", "knife",
+    "lamp", "laptop", "motorbike", "mug", "pistol", "rocket", "skateboard", "table",
+)  # fmt: skip
+SEMANTIC_KITTI = (
+    "car", "bicycle", "motorcycle", "truck", "other-vehicle", "person", "bicyclist", "motorcyclist", "road", "parking",
+    "sidewalk", "other-ground", "building", "fence", "vegetation", "trunk", "terrain", "pole", "traffic-sign",
+)  # fmt: skip
+CLASS_SETS = {
+    "modelnet40": MODELNET40,
+    "modelnet10": MODELNET10,
+    "s3dis": S3DIS,
+    "scanobjectnn": SCANOBJECTNN,
+    "shapenetpart": SHAPENET_CATEGORIES,
+    "semantickitti": SEMANTIC_KITTI,
+}
 
 
 def plain(name: str) -> str:
@@ -33,6 +52,15 @@ def positions(names: Sequence[str], among: Sequence[str]) -> np.ndarray:
     exact = {name: index for index, name in enumerate(among)}
     loose = {plain(name): index for index, name in enumerate(among)}
     return np.array([exact.get(name, loose.get(plain(name), -1)) for name in names], dtype=np.int64)
+
+
+def class_number(name: str, classes: Sequence[str] | None) -> int:
+    """A class from its name, or from its number as text."""
+    if (place := int(positions([name], classes or ())[0])) >= 0:
+        return place
+    if not name.removeprefix("-").isdecimal():
+        raise unknown("class", name, classes or ())
+    return int(name)
 
 
 def listed(names: Iterable[str], most: int = 8) -> str:

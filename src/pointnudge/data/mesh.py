@@ -1,5 +1,6 @@
 """Meshes: points on their surface, and whole ones for networks that learn what is inside a shape."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,10 +35,18 @@ def surface_points(mesh: "Trimesh", count: int, seed: int | np.random.Generator)
     return np.asarray(sample_surface(mesh, count, seed=seed)[0])
 
 
+def _in_order(shape: Shape) -> Shape:
+    """The mesh with its faces and corners ordered by position, so that every format of it gives the same cloud."""
+    assert shape.faces is not None
+    keys = (shape.points[:, :3] @ np.sqrt([2.0, 3.0, 5.0]))[shape.faces]
+    faces = np.take_along_axis(shape.faces, keys.argsort(axis=1), axis=1)
+    return replace(shape, faces=faces[np.sort(keys, axis=1).sum(axis=1).argsort(kind="stable")])
+
+
 def sampled_surface(shape: Shape, count: int, seed: int) -> Shape:
     """A cloud in place of a mesh."""
     notes = (*shape.notes, f"Drew {count:,} points at random from the surface of each mesh.")
-    points = surface_points(_surface(shape), count, seed)
+    points = surface_points(_surface(_in_order(shape)), count, seed)
     return Shape(points, notes=notes, channels=XYZ, digest=digest_of(shape.points))
 
 

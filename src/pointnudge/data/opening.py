@@ -5,9 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pointnudge.data.dataset import Dataset
-from pointnudge.data.formats.containers import HDF5
-from pointnudge.data.layouts import arrays, folders, lidar, rooms, s3dis
+from pointnudge.data.layouts import arrays, folders, lidar, rooms, s3dis, semantic_kitti, shapenet_part
+from pointnudge.data.layouts.array_keys import is_scene_folder
 from pointnudge.data.layouts.listing import SPLITS, children, choose_splits, listed_files
 from pointnudge.data.selection import class_names, drawn, of_classes
 from pointnudge.data.shapes import open_generated
@@ -29,6 +31,11 @@ def open_data(
     area: int | None = None,
     by_room: bool = False,
     clean: bool = False,
+    columns: str | Sequence[str | int] | None = None,
+    row_width: int | None = None,
+    labels: str | int | None = None,
+    ignore_label: str | int | Sequence[str | int] | None = None,
+    at_once: bool = False,
 ) -> Source:
     """List the clouds of a file or data set, to be read later and in parts.
 
@@ -46,6 +53,11 @@ def open_data(
         area: the S3DIS area that is the test split; 5 by default.
         by_room: hold out a quarter of the S3DIS rooms rather than an area.
         clean: read the clean clouds of an attack result, not the adversarial ones.
+        columns: x, y, z and any further channels, by their names in the header or their numbers from 1.
+        row_width: how many floats make a row of a .bin file.
+        labels: the column or array that holds the labels.
+        ignore_label: the numbers or names of the classes whose points no rate or loss counts.
+        at_once: whether all of it will be read, in which case data that is too large is refused unlisted.
 
     Example:
         >>> source = open_data(limit=20)
@@ -54,7 +66,21 @@ def open_data(
     """
     if limit is not None and limit < 1:
         raise PointnudgeError(f"limit must be at least 1, not {limit}")
-    request = Request(split, seed, points, up and up.lower(), area, by_room, clean, frame)
+    request = Request(
+        split,
+        seed,
+        points,
+        up and up.lower(),
+        area,
+        by_room,
+        clean,
+        frame,
+        _words(columns),
+        row_width,
+        None if labels is None else str(labels),
+        _words(ignore_label),
+        at_once,
+    )
     names = None if classes is None else class_names(classes)
     source = open_generated(request, limit, names) if path is None else _recognised(Path(path).expanduser(), request)
     if names is not None:
@@ -72,33 +98,45 @@ def load_data(path: str | Path | None = None, **options: Any) -> Dataset:
         >>> load_data(limit=20).points.shape
         torch.Size([20, 1024, 3])
     """
-    source = open_data(path, **options)
+    whole = options.get("limit") is None and options.get("classes") is None
+    source = open_data(path, **{"at_once": whole} | options)
     data = source.read()
     object.__setattr__(data, "origin", source)
     return data
+
+
+def _words(given: str | int | Sequence[str | int] | None) -> tuple[str, ...]:
+    """The items of a list, or of a comma-separated string."""
+    items = () if given is None else given.split(",") if isinstance(given, str) else np.atleast_1d(given).tolist()
+    return tuple(str(item).strip() for item in items)
 
 
 def _recognised(path: Path, request: Request) -> Source:
     if not path.exists():
         raise PointnudgeError(f"{path}: no such file or folder")
     if not path.is_dir():
-        found = rooms.find_rooms(path)
-        return rooms.open_rooms(found, request) if found else folders.open_file(path, request)
+        if found := rooms.find_rooms(path):
+            return rooms.open_rooms(found, request)
+        sweep = semantic_kitti.open_sequences(path, request)
+        return folders.open_file(path, request) if sweep is None else sweep
     inside = children(path)
     # Unpacking a release often wraps it in one more folder.
     for folder in [path, *(inside if len(inside) == 1 and inside[0].is_dir() else ())]:
         if (source := _release(folder, request)) is not None:
             return source
-    files = [each for each in inside if each.suffix.lower() not in (".txt", ".json", ".md")]
-    if files and all(each.suffix.lower() in (*HDF5, ".npz") for each in files):
-        return arrays.open_arrays(files, request)
-    return folders.open_tree(path, request)
+    return folders.open_file(path, request) if is_scene_folder(path) else folders.open_tree(path, request)
 
 
 def _release(folder: Path, request: Request) -> Source | None:
     """The clouds of a folder that is laid out as one of the public releases."""
     if (scans := lidar.open_scans(folder, request)) is not None:
         return scans
+    if (sweeps := semantic_kitti.open_sequences(folder, request)) is not None:
+        return sweeps
+    if (folder / shapenet_part.CATEGORY_LIST).is_file():
+        return shapenet_part.open_shapenet_part(folder, request)
+    if (folder / "main_split").is_dir():  # of ScanObjectNN's ten splits, the one that papers report on
+        return folders.open_tree(folder / "main_split", request).noting("Read the folder main_split.")
     if (folder / "room_filelist.txt").is_file():
         return s3dis.open_blocks(folder, request)
     for release in ("modelnet40", "modelnet10"):

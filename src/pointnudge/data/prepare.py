@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from pointnudge.channels import NORMALS, Channels, columns_of, named
+from pointnudge.data.classes import check_labels
 from pointnudge.data.source import Cloud
 from pointnudge.errors import PointnudgeError
 from pointnudge.hashing import fingerprint
@@ -31,6 +32,7 @@ class Shape:
     channels: Channels = ()  # empty where the file does not name its columns
     labels: np.ndarray | None = None  # (N,)
     digest: str = ""
+    back: np.ndarray | None = None  # (4, 4), to the file's coordinates, where `points` had to leave them
 
     @property
     def is_mesh(self) -> bool:
@@ -39,8 +41,13 @@ class Shape:
     def noting(self, *notes: str) -> "Shape":
         return replace(self, notes=(*self.notes, *notes))
 
-    def rows(self, chosen: np.ndarray) -> "Shape":
+    def rows(self, chosen: np.ndarray | slice) -> "Shape":
         return replace(self, points=self.points[chosen], labels=None if self.labels is None else self.labels[chosen])
+
+
+def channels_of(shape: Shape) -> Channels:
+    """The names that the file gives the channels, or else those that their values prove."""
+    return shape.channels or named(torch.from_numpy(shape.points.astype(np.float32)))
 
 
 def digest_of(points: np.ndarray) -> str:
@@ -130,6 +137,6 @@ def in_file_frame(shape: Shape, up: str) -> Cloud:
 
 
 def _cloud(shape: Shape, points: np.ndarray, back: np.ndarray, up: str) -> Cloud:
-    return Cloud(
-        points.astype(np.float32, copy=False), shape.labels, back, shape.notes, shape.channels, up, shape.digest
-    )
+    back = back if shape.back is None else shape.back @ back
+    labels = None if shape.labels is None else check_labels(shape.labels, None, per_point=True)
+    return Cloud(points.astype(np.float32, copy=False), labels, back, shape.notes, shape.channels, up, shape.digest)

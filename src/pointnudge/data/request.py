@@ -25,6 +25,8 @@ class Request:
     columns: tuple[str, ...] = ()
     row_width: int | None = None
     labels: str | None = None
+    ignore_label: tuple[str, ...] = ()
+    at_once: bool = False  # all clouds will be read, so a size past the limit is refused before they are listed
 
     def __post_init__(self) -> None:
         for kind, value, known in (

@@ -14,10 +14,11 @@ from pointnudge import progress
 from pointnudge.channels import UNNAMED, XYZ, Channels
 from pointnudge.clouds import unequal
 from pointnudge.data import limits
+from pointnudge.data.classes import check_labels, class_number
 from pointnudge.data.dataset import Dataset, Indices, rows_of
 from pointnudge.data.request import Request as Request
 from pointnudge.errors import PointnudgeError
-from pointnudge.task import Task
+from pointnudge.task import IGNORED, Task
 
 MOST_NOTES = 12
 
@@ -136,7 +137,7 @@ class Source:
         notes += [note for note, _ in Counter(note for each in clouds for note in each.notes).most_common()]
         if len(notes) > MOST_NOTES:
             notes[MOST_NOTES:] = [f"{len(notes) - MOST_NOTES:,} more notes are left out."]
-        per_point = _point_labels(clouds, points.shape[1])
+        per_point = self._point_labels(clouds, points.shape[1])
         return Dataset(
             points=torch.from_numpy(points),
             labels=_numbers([each.label for each in entries]) if per_point is None else per_point,
@@ -152,6 +153,21 @@ class Source:
             frame=self.frame,
             digests=tuple(cloud.digest for cloud in clouds),
         )
+
+    def _point_labels(self, clouds: list[Cloud], size: int) -> torch.Tensor | None:
+        """The clouds' labels per point, padded, with `IGNORED` for those that the request leaves out."""
+        labelled = [cloud.labels for cloud in clouds if cloud.labels is not None]
+        if not labelled:
+            if self.request.ignore_label and clouds:
+                raise PointnudgeError("a label can be ignored only where the data has one per point")
+            return None
+        if len(labelled) < len(clouds):
+            raise PointnudgeError("some of the clouds have a label per point and some do not")
+        ignored = [class_number(name, self.classes) for name in self.request.ignore_label]
+        labels = np.zeros((len(clouds), size), np.int64)
+        for padded, own in zip(labels, labelled, strict=True):
+            padded[: len(own)] = np.where(np.isin(own, ignored) | (own < 0), IGNORED, own)
+        return torch.from_numpy(check_labels(labels, self.classes, per_point=True))
 
 
 def joined(sources: Sequence[Source], folder: Path) -> Source:
@@ -198,12 +214,3 @@ def _stacked(clouds: list[Cloud]) -> tuple[np.ndarray, Channels]:
     for padded, cloud, columns in zip(points, clouds, own, strict=True):
         padded[: len(cloud.points), slice(None) if columns == shared else [*map(shared.index, columns)]] = cloud.points
     return points, tuple(name for name, _ in shared) if any(cloud.channels for cloud in clouds) else ()
-
-
-def _point_labels(clouds: list[Cloud], size: int) -> torch.Tensor | None:
-    labels = [cloud.labels for cloud in clouds if cloud.labels is not None]
-    if not labels:
-        return None
-    if len(labels) < len(clouds):
-        raise PointnudgeError("some of the clouds have a label per point and some do not")
-    return torch.from_numpy(np.stack([np.pad(each.astype(np.int64), (0, size - len(each))) for each in labels]))

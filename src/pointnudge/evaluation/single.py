@@ -12,7 +12,7 @@ from pointnudge.evaluation.inputs import labelled_for, task_for
 from pointnudge.evaluation.mismatch import accuracy_warnings
 from pointnudge.evaluation.objects import examples_for
 from pointnudge.evaluation.totals import Totals, judge
-from pointnudge.metrics import Rate
+from pointnudge.metrics import Rate, tally
 from pointnudge.result import Result
 from pointnudge.victims.victim import Victim
 
@@ -46,10 +46,10 @@ def attacked(
     before = victim.predict(data.points, data.lengths, seed=seed)
     defended = victim.defenses != victim.undefended().defenses
     bare = victim.undefended().predict(data.points, data.lengths, seed=seed) if defended else before
-    result = replace(result.described(data), clean_predictions=before)
+    counted = task.counted(result.labels, result.clean_clouds)
+    warnings = accuracy_warnings(victim, data, Rate.over(*tally(before == result.labels, counted), task.unit))
+    notes = (*data.notes, *result.notes, *warnings)
+    result = replace(result.described(data), notes=notes, clean_predictions=before)
     totals = Totals(task, metrics)
     totals.add_attack(result, bare, before, judge(victim, result, task, seed))
-    rates, means = totals.rates(), totals.means()
-    notes = (*data.notes, *result.notes, *accuracy_warnings(victim, data, rates["clean_accuracy"]))
-    result = replace(result, notes=notes)
-    return Attacked(result, method.access + ", through the defence" * defended, rates, means)
+    return Attacked(result, method.access + ", through the defence" * defended, totals.rates(), totals.means())

@@ -16,7 +16,7 @@ from pointnudge.data import open_data
 from pointnudge.errors import PointnudgeError
 from pointnudge.evaluation.frames import framed_for_all
 from pointnudge.evaluation.rows import Setup
-from pointnudge.experiments.columns import setting_columns
+from pointnudge.experiments.columns import metrics_of, setting_columns
 from pointnudge.experiments.plan import SWEPT, Grid, Model, Plan
 from pointnudge.experiments.study import AttackStep, JudgeStep, RowPlan, Study
 from pointnudge.networks import shipped_names
@@ -129,7 +129,16 @@ class Expansion:
             names = dict.fromkeys(name for row in rows.values() for name in (row.setup["source"], row.judging.model))
             models = {name: self._model(name, settings["classes"]) for name in names}
             name = subset or (Path(path).name if path else "generated shapes")
-            studies.append(Study(name, framed_for_all(models, data), models, list(rows.values()), self.plan.seed))
+            studies.append(
+                Study(
+                    name,
+                    framed_for_all(models, data),
+                    models,
+                    list(rows.values()),
+                    self.plan.seed,
+                    metrics=metrics_of(self.plan),
+                )
+            )
             _check(studies[-1])
         return studies
 

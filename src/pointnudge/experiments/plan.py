@@ -30,6 +30,10 @@ class Data(Settings):
     classes: str | list[str] | None = None
     area: int | None = None
     by_room: bool = False
+    columns: str | list[str | int] | None = None
+    row_width: int | None = None
+    labels: str | int | None = None
+    ignore_label: str | int | list[str | int] | None = None
 
 
 class Grid(Settings):

@@ -28,6 +28,12 @@ class Stored:
     key: str
     shape: tuple[int, ...]
     dtype: np.dtype
+    is_hollow: bool = False  # whether the file declares more of it than was ever written
+
+    def check_size(self) -> None:
+        """Refuse an array past the limit at once, unless it is really there and can be read in parts."""
+        if self.is_hollow or self.path.suffix.lower() == ".npz":
+            self._check(self.shape)
 
     def whole(self) -> np.ndarray:
         """All of the array."""
@@ -62,9 +68,9 @@ class Stored:
             return np.asarray(array[part])
 
 
-@lru_cache(maxsize=3)
+@lru_cache(maxsize=5)
 def _unpacked(array: Stored) -> np.ndarray:
-    """An npz member can only be read whole, so the latest points, normals and labels are kept."""
+    """An npz member can only be read whole, so the latest points, fields and labels are kept."""
     with np.load(array.path, allow_pickle=False) as archive:
         return archive[array.key]
 
@@ -75,15 +81,20 @@ def contents(path: Path) -> dict[str, Stored]:
         import h5py
 
         with h5py.File(path, "r") as file:
-            found = {k: (v.shape or (), v.dtype) for k, v in file.items() if isinstance(v, h5py.Dataset)}
-    elif path.suffix.lower() == ".npy":
+            arrays = {key: array for key, array in file.items() if isinstance(array, h5py.Dataset)}
+            written = {
+                key: each.id.get_space_status() == h5py.h5d.SPACE_STATUS_ALLOCATED for key, each in arrays.items()
+            }
+            return {
+                key: Stored(path, key, each.shape or (), each.dtype, not written[key]) for key, each in arrays.items()
+            }
+    if path.suffix.lower() == ".npy":
         with path.open("rb") as stream:
-            found = {"points": _header(stream)}
-    else:
-        with zipfile.ZipFile(path) as archive:
-            members = [name for name in archive.namelist() if name.endswith(".npy")]
-            found = {name.removesuffix(".npy"): _header(archive.open(name)) for name in members}
-    return {key: Stored(path, key, shape, dtype) for key, (shape, dtype) in found.items()}
+            shape, dtype = _header(stream)
+        return {"points": Stored(path, "points", shape, dtype, path.stat().st_size < dtype.itemsize * math.prod(shape))}
+    with zipfile.ZipFile(path) as archive:
+        keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+        return {key: Stored(path, key, *_header(archive.open(f"{key}.npy"))) for key in keys}
 
 
 def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:

@@ -1,7 +1,7 @@
-"""Numbered lines of text, and the tables and polygons in them, for every format that is written as text."""
+"""Numbered lines of text, and tables of numbers in them, for every format that is written as text."""
 
+import json
 import re
-from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -28,10 +28,8 @@ def refusal(line: Line, cause: str) -> PointnudgeError:
 
 def numbered(path: Path) -> Iterator[Line]:
     """The lines of a file that are not blank, counted from 1."""
-    with path.open(encoding="utf-8-sig", errors="replace") as stream:
+    with path.open("rb") as start, path.open(encoding=json.detect_encoding(start.read(4)), errors="replace") as stream:
         for number, text in enumerate(iter(partial(stream.readline, limits.MAX_LINE + 2), ""), 1):
-            if "\0" in text:
-                raise PointnudgeError(f"line {number}: is not text; if it was saved as UTF-16, save it as UTF-8")
             if len(text) > limits.MAX_LINE + 1:
                 raise PointnudgeError(f"line {number}: is over the limit of {limits.MAX_LINE:,} characters")
             if text.strip(FILLER):
@@ -40,9 +38,12 @@ def numbered(path: Path) -> Iterator[Line]:
 
 def uncommented(lines: Iterable[Line]) -> Iterator[Line]:
     """`lines` without comments."""
-    for number, text in lines:
-        if not COMMENT.match(text):
-            yield number, _REMARK.sub("", text) if "#" in text or "//" in text else text
+    for line in lines:
+        text = line[1]
+        if "#" not in text and "/" not in text and "%" not in text:
+            yield line
+        elif not COMMENT.match(text):
+            yield line[0], _REMARK.sub("", text)
 
 
 def exactly(lines: Iterator[Line], count: int, what: str) -> Iterator[Line]:
@@ -72,20 +73,23 @@ def number(field: str, mark: str = ".") -> float:
     return float(field.replace(mark, "."))
 
 
+_table = partial(np.loadtxt, quotechar='"', comments=None, ndmin=1)
+
+
 def split(text: str, separator: str | None) -> list[str]:
-    """The fields of one line, as `RowParser` sees them. A separator of None is any run of white space."""
-    fields = np.loadtxt([text], dtype=object, delimiter=separator, quotechar='"', comments=None, ndmin=1)
-    return [field.strip() for field in fields]
+    """The fields of one line. A separator of None is any run of white space."""
+    return [field.strip() for field in _table([text], dtype=object, delimiter=separator)]
 
 
 @dataclass(frozen=True)
-class RowParser:
-    """Rows of `width` fields, of which the `columns` are numbers that matter."""
+class NumberTable:
+    """Rows of `width` fields, of which the `columns` are numbers that matter. `ragged` rows may have more."""
 
     width: int
     columns: Sequence[int]
     separator: str | None = None
     mark: str = "."
+    ragged: bool = False
 
     def read(self, lines: Iterator[Line]) -> np.ndarray:
         """The (N, columns) float64 values of all `lines`."""
@@ -100,7 +104,9 @@ class RowParser:
     def _values(self, chunk: list[Line]) -> np.ndarray:
         # Declaring the unused columns too makes NumPy refuse a row of another width.
         kinds = [(str(index), "f8" if index in self.columns else "U1") for index in range(self.width)]
-        load = partial(np.loadtxt, dtype=kinds, delimiter=self.separator, quotechar='"', comments=None, ndmin=1)
+        load = partial(
+            _table, dtype=kinds, delimiter=self.separator, usecols=range(self.width) if self.ragged else None
+        )
         slow = dict.fromkeys(self.columns, partial(number, mark=self.mark))
         for converters in (None, slow) if self.mark == "." else (slow,):
             try:
@@ -115,7 +121,7 @@ class RowParser:
         fields = split(line[1], self.separator)
         if line[1].count('"') % 2:
             return refusal(line, "a quote is not closed")
-        if len(fields) != self.width:
+        if len(fields) < self.width or (len(fields) > self.width and not self.ragged):
             return refusal(line, f"expected {self.width} fields, found {len(fields)}")
         for index in self.columns:
             try:
@@ -123,25 +129,3 @@ class RowParser:
             except ValueError:
                 return refusal(line, f"{fields[index][:20]!r} is not a number with {self.mark!r} as decimal mark")
         return None
-
-
-def fan(corners: Sequence[int]) -> list[int]:
-    """The corners of the triangles that fill a convex polygon, three by three."""
-    return [corners[at] for last in range(2, len(corners)) for at in (0, last - 1, last)]
-
-
-def triangles(lines: Iterable[Line], vertices: int, skip: int = 0) -> np.ndarray:
-    """(F, 3) triangles from rows of `skip` other fields, a number of corners, and the corners."""
-    found = array("q")
-    for line in lines:
-        try:
-            size, *rest = line[1].split()[skip:]
-            corners = [int(corner) for corner in rest[: int(size)]]
-            if len(corners) != int(size):
-                raise ValueError(size)
-        except ValueError:
-            raise refusal(line, "expected a face: a number of corners, then the corners") from None
-        if corners and not 0 <= min(corners) <= max(corners) < vertices:
-            raise refusal(line, f"a corner is not among the {vertices:,} vertices")
-        found.extend(fan(corners))
-    return np.array(found, dtype=np.int64).reshape(-1, 3)

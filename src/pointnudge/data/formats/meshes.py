@@ -1,34 +1,60 @@
-"""OFF, OBJ and STL.
+"""OFF, OBJ, STL and glTF, read by trimesh. It accepts files that are cut short, so their counts are checked here."""
 
-The text forms are read here because trimesh names no line in its errors, accepts files that are cut
-short, and counts an OBJ file's relative corners from the end of the file.
-"""
-
+import io
 import re
-from array import array
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
+from pointnudge.channels import XYZ
 from pointnudge.data import limits
-from pointnudge.data.formats.lines import (
-    Line,
-    RowParser,
-    exactly,
-    expect_end,
-    fan,
-    numbered,
-    refusal,
-    triangles,
-    uncommented,
-)
+from pointnudge.data.formats.lines import Line, NumberTable, exactly, expect_end, numbered, refusal, uncommented
 from pointnudge.data.prepare import Shape
+from pointnudge.data.request import Request
 from pointnudge.errors import PointnudgeError
 
 
-def read_off(path: Path) -> Shape:
+def load_mesh(source: Path | str, kind: str, faces: int = 0) -> Shape:
+    """All the parts of a file, or of its text, as one mesh of at least that many `faces`; or as a cloud."""
+    import trimesh
+
+    stream = source if isinstance(source, Path) else io.BytesIO(source.encode("ascii", "replace"))
+    parts = trimesh.load_scene(stream, file_type=kind, process=False, skip_materials=True).dump()
+    if meshes := [part for part in parts if isinstance(part, trimesh.Trimesh) and len(part.faces)]:
+        points, triangles = trimesh.util.append_faces(
+            *zip(*((each.vertices, each.faces) for each in meshes), strict=True)
+        )
+    else:
+        clouds = [part.vertices for part in parts if isinstance(part, trimesh.Trimesh | trimesh.PointCloud)]
+        points, triangles = np.concatenate(clouds or [np.empty((0, 3))]), np.empty((0, 3), np.int64)
+    if len(triangles) < faces:
+        raise PointnudgeError("a face has fewer corners than it should")
+    return _checked(np.asarray(points), np.asarray(triangles))
+
+
+def polygon_mesh(points: np.ndarray, polygons: list | np.ndarray) -> Shape:
+    """A mesh whose faces are convex polygons."""
+    from trimesh.geometry import triangulate_quads
+
+    return _checked(points, triangulate_quads(polygons).reshape(-1, 3))
+
+
+def _checked(points: np.ndarray, faces: np.ndarray) -> Shape:
+    limits.check_count(max(len(points), len(faces)), "vertices or faces")
+    if points.shape[1:] != (3,):
+        raise PointnudgeError("a vertex lacks one of x, y and z")
+    if len(faces) and not 0 <= faces.min() <= faces.max() < len(points):
+        raise PointnudgeError(f"a face has a corner that is not among the {len(points):,} vertices")
+    return Shape(points, faces, channels=XYZ)
+
+
+def text_of(lines: Iterable[Line]) -> str:
+    return "".join(text if text.endswith("\n") else f"{text}\n" for _, text in lines)
+
+
+def read_off(path: Path, request: Request) -> Shape:
     """An OFF mesh or cloud. Colours and normals after the coordinates are skipped."""
     lines = uncommented(numbered(path))
     line = next(lines, (1, ""))
@@ -39,67 +65,56 @@ def read_off(path: Path) -> Shape:
     if not (counts := re.fullmatch(r"\s*(\d+)\s+(\d+)(\s+\d+)?\s*", line[1])):
         raise refusal(line, "expected the numbers of vertices and faces")
     limits.check_count(int(counts[2]), "faces")
-    rows = exactly(lines, int(counts[1]), "vertices")
-    if not (first := next(rows, None)):
-        raise PointnudgeError("holds no points")
-    points = RowParser(max(3, len(first[1].split())), range(3)).read(chain([first], rows))
-    faces = triangles(exactly(lines, int(counts[2]), "faces"), len(points))
+    # trimesh's reader fails on faces of five corners or more, so it only gets to cut the polygons into triangles.
+    points = NumberTable(3, range(3), ragged=True).read(exactly(lines, int(counts[1]), "vertices"))
+    polygons = list(map(_polygon, exactly(lines, int(counts[2]), "faces")))
     expect_end(lines)
-    return Shape(points, faces)
+    return polygon_mesh(points, polygons)
 
 
-def read_obj(path: Path) -> Shape:
+def _polygon(line: Line) -> list[int]:
+    with suppress(ValueError):
+        size, *rest = line[1].split()
+        if len(corners := list(map(int, rest[: int(size)]))) == int(size):
+            return corners
+    raise refusal(line, "expected a face: a number of corners, then the corners")
+
+
+def read_obj(path: Path, request: Request) -> Shape:
     """The vertices and faces of a Wavefront file. Its materials are never opened."""
-    points, faces, pending, highest = array("d"), array("q"), "", (0, (0, ""))
-    for at, text in uncommented(numbered(path)):
-        line = (at, pending + text.rstrip())
-        pending = line[1][:-1] + " " if line[1].endswith("\\") else ""
-        kind, *fields = [""] if pending else line[1].split()
-        try:
-            if kind == "v":
-                x, y, z = map(float, fields[:3])
-                points.extend((x, y, z))
-            elif kind == "f":
-                given = [int(field.partition("/")[0]) for field in fields]
-                corners = [each - 1 if each >= 0 else each + len(points) // 3 for each in given]
-                if len(corners) < 3 or min(corners) < 0:
-                    raise ValueError(corners)
-                highest = max(highest, (max(corners), line))
-                faces.extend(fan(corners))
-        except (ValueError, OverflowError):
-            raise refusal(line, "expected x, y and z" if kind == "v" else "expected three or more corners") from None
-        limits.check_count(max(len(points), len(faces)) // 3, "vertices or faces")
-    if faces and highest[0] >= len(points) // 3:
-        raise refusal(highest[1], f"a corner is not among the {len(points) // 3:,} vertices")
-    return Shape(np.array(points).reshape(-1, 3), np.array(faces).reshape(-1, 3))
+    text = re.sub(r"\\[ \t]*\n", " ", text_of(uncommented(numbered(path))))
+    rows = list(_geometry(re.sub(r"/\S*", "", text)))  # without the corners' textures and normals
+    return load_mesh("\n".join(rows), "obj", sum(row[0] == "f" for row in rows))
 
 
-def read_stl(path: Path) -> Shape:
+def _geometry(text: str) -> Iterator[str]:
+    """The rows of vertices and faces. Relative corners are made absolute: trimesh counts them from the file's end."""
+    vertices = 0
+    for kind, *fields in filter(None, map(str.split, text.splitlines())):
+        if kind in ("v", "f") and (len(fields) < 3 or (kind == "f" and "0" in fields)):
+            cause = "x, y and z" if kind == "v" else "three or more corners, counted from 1"
+            raise PointnudgeError(f"expected {cause}: {' '.join([kind, *fields])[:60]!r}")
+        if kind == "v":
+            vertices += 1
+            yield f"v {' '.join(fields[:3])}"
+        elif kind == "f":
+            yield f"f {' '.join(str(vertices + 1 + int(each)) if each[0] == '-' else each for each in fields)}"
+
+
+def read_stl(path: Path, request: Request) -> Shape:
     """A binary or text STL file, with all its solids."""
-    from trimesh.exchange import stl
-
     with path.open("rb") as stream:
-        if b"\0" not in stream.read(512):
-            points = RowParser(4, range(1, 4)).read(_stl_corners(path))
-        else:
-            stream.seek(0)
-            try:
-                points = stl.load_stl_binary(stream).get("vertices", np.empty((0, 3)))
-            except stl.HeaderError:
-                raise PointnudgeError("its size does not fit the number of triangles it declares") from None
-    return Shape(points, np.arange(len(points)).reshape(-1, 3))
+        head = stream.read(512)
+    if b"\0" in head:
+        if path.stat().st_size != 84 + 50 * int.from_bytes(head[80:84], "little"):
+            raise PointnudgeError("its size does not fit the number of triangles it declares")
+        return load_mesh(path, "stl")
+    text = text_of(numbered(path)).lower()
+    if not text.rstrip().rpartition("\n")[2].lstrip().startswith("endsolid"):
+        raise PointnudgeError("ends without 'endsolid'")
+    return load_mesh(text, "stl", text.count("endloop"))
 
 
-def _stl_corners(path: Path) -> Iterator[Line]:
-    corners, line, keyword = 0, (1, ""), ""
-    for line in uncommented(numbered(path)):
-        keyword = line[1].split()[0].lower()
-        if keyword == "vertex":
-            corners += 1
-            yield line
-        elif keyword in ("endloop", "endsolid"):
-            if corners != (3 if keyword == "endloop" else 0):
-                raise refusal(line, "expected a closed loop of three vertices before this")
-            corners = 0
-    if keyword != "endsolid":
-        raise refusal(line, "the file ends here, without 'endsolid'")
+def read_gltf(path: Path, request: Request) -> Shape:
+    """The meshes or points of a glTF scene, each where its node puts it."""
+    return load_mesh(path, path.suffix.lower()[1:])

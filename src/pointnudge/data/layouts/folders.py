@@ -8,8 +8,13 @@ from pointnudge.data.classes import listed
 from pointnudge.data.errors import reading
 from pointnudge.data.formats import SUFFIXES, format_of, read_shape
 from pointnudge.data.formats.containers import CONTAINERS
+from pointnudge.data.layouts.array_keys import is_scene_folder, label_file, without_label_files
+from pointnudge.data.layouts.array_reader import ArrayReader
 from pointnudge.data.layouts.arrays import open_arrays
-from pointnudge.data.layouts.listing import SPLITS, children, choose_splits, read_list, split_named
+from pointnudge.data.layouts.listing import SPLITS, children, choose_splits, read_list
+from pointnudge.data.layouts.outputs import without_exports
+from pointnudge.data.layouts.places import class_level, places_of, split_lists
+from pointnudge.data.layouts.releases import release_of
 from pointnudge.data.mesh import sampled_surface
 from pointnudge.data.prepare import DEFAULT_POINTS, in_file_frame, in_unit_frame, sampled
 from pointnudge.data.source import Cloud, Entry, Reader, Request, Source, joined
@@ -43,7 +48,7 @@ class ShapeFile(Reader):
 
 def open_file(path: Path, request: Request) -> Source:
     """One file of any type."""
-    if path.suffix.lower() in CONTAINERS:
+    if _holds_arrays(path):
         return open_arrays([path], request)
     with reading(path):
         kind = format_of(path)
@@ -74,65 +79,71 @@ def open_resampled(folder: Path, release: str, request: Request) -> Source:
 
 def open_tree(folder: Path, request: Request) -> Source:
     """Files under `class/`, `class/split/` or `split/class/`; or unlabelled ones, perhaps under `split/`."""
-    files = list(_walk(folder, {folder.resolve()}))
-    places = _places({path: path.relative_to(folder).parts[:-1] for path in files if _is_data(path)})
-    if not places:
+    everything = list(_walk(folder, {folder.resolve()}))
+    files, own = without_exports(without_label_files(list(filter(_is_data, everything))))
+    lists = split_lists(folder, files)
+    if not (files := [path for path in files if path not in lists]):
         raise PointnudgeError(f"{folder}: holds no file of a known type: {' '.join(SUFFIXES)}")
-    if any(folders for _, folders in places.values()):
-        places = {path: place for path, place in places.items() if place[1]}
-    # Unpacking an archive often wraps the class folders in one more.
-    depth = 0
-    while all(len(folders) > depth + 1 for _, folders in places.values()):
-        if len({folders[depth] for _, folders in places.values()}) > 1:
-            break
-        depth += 1
-    classes = tuple(sorted({folders[depth] for _, folders in places.values() if folders})) or None
-    splits, notes = choose_splits({split for split, _ in places.values()}, request.split)
-    if skipped := [path.name for path in files if path not in places]:
+    if _are_one_set(files) and (files[0].parent == folder or release_of(files[0])) and not lists:
+        return open_arrays(files, request).noting(*own)
+    places = places_of(folder, files, lists)
+    nested = {path: place for path, place in places.items() if place.folders}
+    level, unnamed = class_level(nested.values()) if nested else (None, ())
+    places = places if level is None else nested
+    splits, notes = choose_splits({place.split for place in places.values()}, request.split)
+    if skipped := [path.name for path in everything if not _is_data(path)] + [p.name for p in files if p not in places]:
         notes += (f"Skipped files of other types or outside the class folders: {listed(skipped, 3)}.",)
-    shapes = [format_of(path) for path in places if path.suffix.lower() not in CONTAINERS]
-    if len({each.frame for each in shapes}) > 1:
-        request = replace(request, frame=request.frame or "unit")
-    sources = []
-    for path, (split, folders) in places.items():
-        if split in splits:
-            source = open_file(path, replace(request, split="all"))
-            name = path.relative_to(folder).as_posix()
-            entries = [
-                replace(each, name=name if len(source) == 1 else f"{name}[{each.row}]") for each in source.entries
-            ]
-            if classes:
-                entries = [replace(each, label=classes.index(folders[depth]), target=None) for each in entries]
-            sources.append(replace(source, entries=entries, classes=classes or source.classes))
-    return replace(joined(sources, folder).noting(*notes), has_splits=any(split for split, _ in places.values()))
+    sources = _opened([path for path, place in places.items() if place.split in splits], folder, request)
+    if level is not None and request.labels is None:
+        sources = _classified(sources, {path: place.folders[level] for path, place in places.items()})
+    source = joined(list(sources.values()), folder).noting(*own, *unnamed, *notes)
+    return replace(source, has_splits=any(place.split for place in places.values()))
+
+
+def _are_one_set(files: list[Path]) -> bool:
+    """Whether the files are arrays in one folder that each may hold many clouds."""
+    arrays = all(path.suffix.lower() in CONTAINERS and path.parent == files[0].parent for path in files)
+    return arrays and all(path.suffix.lower() != ".npy" or release_of(path) or label_file(path) for path in files)
+
+
+def _opened(files: list[Path], folder: Path, request: Request) -> dict[Path, Source]:
+    """Each file's clouds, named by its path in `folder`. Files of several formats share one frame."""
+    formats = {format_of(path).frame for path in files if not _holds_arrays(path)}
+    request = replace(request, split="all", frame=request.frame or ("unit" if len(formats) > 1 else None))
+    sources = {}
+    for path in files:
+        source, name = open_file(path, request), path.relative_to(folder).as_posix()
+        entries = [replace(each, name=name if len(source) == 1 else f"{name}[{each.row}]") for each in source.entries]
+        sources[path] = replace(source, entries=entries)
+    return sources
+
+
+def _classified(sources: dict[Path, Source], folders: dict[Path, str]) -> dict[Path, Source]:
+    """The clouds labelled by their `folders`, unless that would overrule labels of their own."""
+    classes, classified = tuple(sorted(set(folders.values()))), {}
+    for path, source in sources.items():
+        if len({entry.label for entry in source.entries}) > 1:
+            raise PointnudgeError(f"{path}: has labels of its own, so its folder is no class; name one file or folder")
+        if isinstance(reader := source.entries[0].fetch, ArrayReader) and reader.labels:
+            return sources  # scenes, labelled per point
+        entries = [replace(each, label=classes.index(folders[path]), target=None) for each in source.entries]
+        classified[path] = replace(source, entries=entries, classes=classes, classes_assumed=False)
+    return classified
 
 
 def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    """The files under a folder. Links are followed, but not in circles."""
+    """The files under a folder, and its scenes of one array per field. Links are followed, but not in circles."""
     for path in children(folder):
-        if not path.is_dir():
+        if not path.is_dir() or is_scene_folder(path):
             yield path
         elif path.resolve() not in seen:
             yield from _walk(path, seen | {path.resolve()})
 
 
+def _holds_arrays(path: Path) -> bool:
+    return path.suffix.lower() in CONTAINERS or path.is_dir()
+
+
 def _is_data(path: Path) -> bool:
     paperwork = path.suffix.lower() == ".txt" and path.stem.lower() in _PAPERWORK
-    return path.suffix.lower() in SUFFIXES and not paperwork
-
-
-def _places(above: dict[Path, tuple[str, ...]]) -> dict[Path, tuple[str | None, tuple[str, ...]]]:
-    """Each file's split and its other folders, from all the folders above it."""
-    for level in range(max(map(len, above.values()), default=0)):
-        names = {folders[level] for folders in above.values() if len(folders) > level}
-        splits = {name: split for name in names if name.isalpha() and (split := split_named(name))}
-        # A lone "train" among other names is a class, as it is in ShapeNet.
-        if len(splits) == len(names) or len(set(splits.values())) > 1:
-            return {
-                path: (
-                    splits.get("".join(folders[level : level + 1])),
-                    folders[:level] + folders[level + 1 :],
-                )
-                for path, folders in above.items()
-            }
-    return {path: (None, folders) for path, folders in above.items()}
+    return (path.suffix.lower() in SUFFIXES and not paperwork) or path.is_dir()

@@ -5,14 +5,18 @@ from collections.abc import Collection
 from pathlib import Path, PureWindowsPath
 
 from pointnudge.data.errors import reading
+from pointnudge.data.formats.lines import numbered
+from pointnudge.data.layouts.outputs import is_run_folder, without_run_files
 from pointnudge.data.request import SPLITS as SPLITS
 from pointnudge.errors import PointnudgeError
 
 
 def children(folder: Path) -> list[Path]:
-    """What a folder holds, sorted, without what operating systems and archivers leave there."""
+    """What a folder holds, sorted, without what operating systems, archivers and our own runs leave there."""
     try:
-        return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+        paths = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+        paths = without_run_files(folder, paths)
+        return [path for path in paths if not (path.is_dir() and is_run_folder(path) and not children(path))]
     except OSError as error:
         raise PointnudgeError(f"{folder}: {error.strerror}") from error
 
@@ -20,7 +24,7 @@ def children(folder: Path) -> list[Path]:
 def read_list(path: Path) -> tuple[str, ...]:
     """The lines of a list file that are not blank."""
     with reading(path):
-        return tuple(filter(None, map(str.strip, path.read_text(encoding="utf-8-sig").splitlines())))
+        return tuple(text.strip() for _, text in numbered(path))
 
 
 def listed_files(path: Path) -> list[Path]:

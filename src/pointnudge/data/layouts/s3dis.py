@@ -54,4 +54,4 @@ def open_blocks(folder: Path, request: Request) -> Source:
         for row, (room, entry) in enumerate(zip(rooms, source.entries, strict=True))
         if room in chosen
     ]
-    return replace(source, entries=entries, has_splits=True).noting(*notes)
+    return replace(source, entries=entries, frame_is="fixed", has_splits=True).noting(*notes)
