@@ -31,6 +31,8 @@ def _run(audit: Audit, store: Store, scheduler: str | None, invocation: Invocati
     behind = "".join(f" behind {each}" for each in study.rows[0].judging.defenses[::-1])
     results = collect(f"Audit of {victim.name}{behind} on {study.name}", [study], store, scheduler)
     results.audit = findings(results, audit, None if why_not_certifiable(victim) else certify(victim, study.data))
+    if audit.corruptions is not None:
+        results.audit["corruptions"] = corruption_accuracy(victim, study.data, audit.corruptions, seed=study.seed)
     if study.task == DETECTION:
         results.audit["detection"] = detection_findings(study, store, results)
     results.audit["advice"] = advice(results.audit, victim, invocation)

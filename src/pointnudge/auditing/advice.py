@@ -1,13 +1,16 @@
 """What to run next, as complete commands."""
 
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from torch import nn
 
+from pointnudge.auditing.detection import FOLDER
 from pointnudge.detection import DETECTION
 from pointnudge.evaluation.audit_schema import Advice, Findings
+from pointnudge.evaluation.threat_curves import LEVELS
 from pointnudge.victims.victim import Victim
 
 _HARMFUL = 0.75  # of the clean accuracy: a threat that leaves less is worth a remedy
@@ -18,33 +21,46 @@ _TRAINABLE = ("dense", "few-point")
 class Invocation:
     """How an audit was asked for on the command line."""
 
-    inputs: tuple[str, ...]  # the model, the data, and the options that say how to load them
+    model: tuple[str, ...]  # the model, and the options that say how to load it
+    data: tuple[str, ...]  # likewise
     out: Path
+
+
+def _command(name: str, invocation: Invocation, options: Sequence[str], suffix: str) -> str:
+    out = invocation.out.resolve() if not invocation.out.name else invocation.out
+    return shlex.join(["pointnudge", name, *invocation.model, *invocation.data, *options, "--out", f"{out}-{suffix}"])
 
 
 def _harden(threats: list[str], level: str, invocation: Invocation | None) -> str:
     if invocation is None:
         return f"pn.harden(victim, training_data, threats={threats!r}, level={level!r})"
     chosen = [word for threat in threats for word in ("--threat", threat)]
-    out = invocation.out.with_name(f"{invocation.out.name}-hardened.safetensors")
-    return shlex.join(["pointnudge", "harden", *invocation.inputs, *chosen, "--level", level, "--out", str(out)])
+    return _command("harden", invocation, [*chosen, "--level", level], "hardened.safetensors")
+
+
+def _audit_again(invocation: Invocation | None, option: str, value: str) -> str:
+    if invocation is None:
+        return f"pn.audit(victim, data, {option}={value!r})"
+    return _command("audit", invocation, [f"--{option}", value], value)
 
 
 def advice(findings: Findings, victim: Victim, invocation: Invocation | None) -> list[Advice]:
-    """A remedy for the harmful threats, among those that fine-tuning is known to help against."""
-    if not isinstance(victim.model, nn.Module) or victim.task == DETECTION or not findings["trusted"]:
+    """What to do next. A remedy is named only for the threats that it has been measured to help against."""
+    if not findings["trusted"]:
+        return [{"text": "Remove the cause of each doubt, then run the audit again.", "command": ""}]
+    enough, level = _HARMFUL * findings["clean_accuracy"]["count"], findings["levels"][-1]["name"]
+    harmful = [each["name"] for each in findings["threats"] if each["levels"][-1]["accuracy"]["count"] < enough]
+    if not harmful and level != LEVELS[-1]:
+        text = "The model keeps most of its accuracy at these budgets. Find where it stops doing so."
+        return [{"text": text, "command": _audit_again(invocation, "level", LEVELS[-1])}]
+    if victim.task == DETECTION and invocation is not None and harmful:
+        command = shlex.join(["pointnudge", "predict", *invocation.model, str(invocation.out / FOLDER)])
+        return [{"text": "Check the saved scans, each of which hides one object.", "command": command}]
+    trainable = [name for name in harmful if name in _TRAINABLE]
+    if not trainable or victim.task == DETECTION or not isinstance(victim.model, nn.Module):
         return []
-    enough = _HARMFUL * findings["clean_accuracy"]["count"]
-    harm = {
-        threat["name"]: [each["level"] for each in threat["levels"] if each["accuracy"]["count"] < enough]
-        for threat in findings["threats"]
-        if threat["name"] in _TRAINABLE
-    }
-    if not (harmful := [name for name, levels in harm.items() if levels]):
-        return []
-    level = "small" if findings["levels"][-1]["name"] == "small" else "medium"
     text = (
-        f"Over a quarter of the accuracy is lost to {', '.join(harmful)}. Fine-tune the model against that: "
-        "this command ends with an audit of before and after."
+        f"Over a quarter of the accuracy is lost to {' and '.join(trainable)}. Fine-tune the model against that. "
+        "This command ends with an audit of before and after."
     )
-    return [{"text": text, "command": _harden(harmful, level, invocation)}]
+    return [{"text": text, "command": _harden(trainable, "small" if level == "small" else "medium", invocation)}]

@@ -11,7 +11,7 @@ from pointnudge.attacks.base import Attack
 from pointnudge.auditing.cascades import Cascades
 from pointnudge.auditing.detection import found_objects
 from pointnudge.auditing.routes import Access, access_to
-from pointnudge.auditing.suite import chosen_threats, standard_threats, suite_for, why_unfit
+from pointnudge.auditing.suite import CORRUPTIONS, chosen_threats, standard_threats, suite_for, why_unfit
 from pointnudge.auditing.surrogate import SurrogateGradient, fitted_surrogate, shipped_surrogate
 from pointnudge.auditing.threats import Threat
 from pointnudge.clouds import Clouds, radii, valid_mask
@@ -32,9 +32,9 @@ from pointnudge.victims.victim import Victim
 _TESTED = 8  # clouds that the gradient is tested on; 2 where each has a label per point
 _TEST_STEP = 0.025  # of the clouds' radius, unless a threat gives a dense budget in the data's units
 _ATTACKERS = {
-    "white-box": "the model's gradients",
-    "query": "the model's scores",
-    "labels": "the model's answers",
+    "white-box": "the model's gradients (white-box)",
+    "query": "only the model's scores (query)",
+    "labels": "only the class that the model names",
     "none": "nothing of the model",
 }
 
@@ -62,6 +62,7 @@ class Audit:
     doubts: list[str]
     adaptations: list[str]
     radius: float  # the clouds' median
+    corruptions: str | None  # their family, if they were asked for
 
 
 def _checked_sample(victim: Victim, data: Dataset | Source, task: Task, seed: int) -> Dataset:
@@ -112,7 +113,7 @@ def _doubts(access: Access, threats: Sequence[Threat]) -> Iterator[str]:
 def _about(threat: Threat, access: Access, surrogate: str) -> ThreatAbout:
     most = min((method.access for method in threat.methods), key=list(_ATTACKERS).index)
     has = "labels" if access.labels_only else "query" if most == "white-box" and not access.sound else most
-    attacker = f"another model ({surrogate})" if threat.transfer else _ATTACKERS[has]
+    attacker = f"only another model, {surrogate} (transfer)" if threat.transfer else _ATTACKERS[has]
     return {"name": threat.name, "title": threat.heading or threat.name, "attacker": attacker}
 
 
@@ -131,7 +132,8 @@ def prepare_audit(victim: Victim, data: Dataset | Source, request: AuditRequest)
         raise unknown("level", request.level, LEVELS)
     bare, (data, doubts) = victim.undefended(), _held_out(victim, data)
     defenses, task = victim.defenses[: len(victim.defenses) - len(bare.defenses)], task_for(bare, data)
-    threats = chosen_threats(standard_threats(suite_for(task, data)), task, request.threats, request.attacks)
+    suite = suite_for(task, data)
+    threats = chosen_threats(standard_threats(suite), task, request.threats, request.attacks)
     sample = _checked_sample(victim, data, task, request.seed)
     sizes = valid_mask(Clouds(sample.points, sample.lengths)).sum(1).tolist()
     radius = float(torch.cat([radii(cloud[None, :n]) for cloud, n in zip(sample.points, sizes, strict=True)]).median())
@@ -164,4 +166,6 @@ def prepare_audit(victim: Victim, data: Dataset | Source, request: AuditRequest)
         if isinstance(step, AttackStep) and task != DETECTION:
             step.attack.check(step.budget, min(sizes))
     about = [_about(threat, access, other) for threat in threats]
-    return Audit(study, victim, about, not_run, [*doubts, *_doubts(access, threats)], adaptations, radius)
+    family = "lidar" if task == DETECTION else "modelnet-c"
+    corruptions = family if not request.threats or CORRUPTIONS in request.threats else None
+    return Audit(study, victim, about, not_run, [*doubts, *_doubts(access, threats)], adaptations, radius, corruptions)

@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from pointnudge.cli import options, terminal
+from pointnudge.cli.model_options import ModelOptions
 from pointnudge.errors import PointnudgeError
 
 if TYPE_CHECKING:
     from pointnudge.evaluation.results import Results
 
 _CHOOSING = ("split", "limit", "balanced", "seed")  # options that choose the audited clouds
+_OPTIONS = {"defenses": "--defense"}  # those that are not named after their field
 _GENERATED = 34  # how many generated shapes are audited without --limit
 
 
@@ -25,12 +27,13 @@ def _share(text: str) -> float:
     return number / 100 if text.endswith("%") or number > 1 else number
 
 
-def _loading_words(inputs: options.Inputs, model: str, data: Path | None) -> tuple[str, ...]:
-    """The arguments that another command needs to load the same model and data."""
-    words = [model, *([] if data is None else [str(data)])]
+def _words(inputs: options.Inputs, argument: object, of_model: bool) -> tuple[str, ...]:
+    """What another command needs on its line to load the same model, or the same data."""
+    words, own = [] if argument is None else [str(argument)], {each.name for each in fields(ModelOptions)}
     for each in fields(inputs):
-        if each.name not in _CHOOSING and (value := getattr(inputs, each.name)) != each.default:
-            option = "--defense" if each.name == "defenses" else f"--{each.name.replace('_', '-')}"
+        value = getattr(inputs, each.name)
+        if (each.name in own) == of_model and each.name not in _CHOOSING and value != each.default:
+            option = _OPTIONS.get(each.name, f"--{each.name.replace('_', '-')}")
             for one in value if isinstance(value, list) else [value]:
                 words += [option] if one is True else [option, str(one)]
     return tuple(words)
@@ -76,9 +79,9 @@ def audit(
     """Attack a model under each threat at several budgets, and write a report."""
     import pointnudge as pn
     from pointnudge.auditing.advice import Invocation
+    from pointnudge.cli.summary import print_audit
     from pointnudge.data.selection import drawn
     from pointnudge.evaluation.inputs import task_for
-    from pointnudge.report import audit as report
     from pointnudge.training.provenance import FittedToAll, unseen
 
     floor, threats = None if fail_under is None else _share(fail_under), _threats(threat or [], suite)
@@ -99,15 +102,13 @@ def audit(
             seed=inputs.seed,
             scheduler=scheduler,
             name="generated shapes" if data is None else data.resolve().name,
-            invocation=Invocation(_loading_words(inputs, model, data), out),
+            invocation=Invocation(_words(inputs, model, of_model=True), _words(inputs, data, of_model=False), out),
         )
     terminal.print_notes(results.notes)
     if json:
         terminal.print_json(results.as_json())
     else:
-        print(results.title, report.headline(results), sep="\n")
-        terminal.print_table(report.accuracy_table(results))
-        print("", *report.advice(results), f"Report: {out / 'report.html'}", sep="\n")
+        print_audit(results, out)
     if floor is not None and (cause := _why_it_fails(results, floor)):
         terminal.print_notes([f"--fail-under is not met: {cause}."])
         raise Exit(1)

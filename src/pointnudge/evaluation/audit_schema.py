@@ -76,6 +76,6 @@ class Findings(TypedDict):
     weakest: str | None  # the name of the threat that takes accuracy away soonest; None if none takes any
     weak_classes: list[WeakClass]
     advice: list[Advice]
-    corruptions: Any  # None, or a section that is outside the worst case
+    corruptions: CorruptionFindings | None  # outside the worst case
     detection: NotRequired[dict[str, Any]]  # for a detector: recall by distance, and the hidden objects
     cloud_radius: float  # the clouds' median radius, in the data's units
