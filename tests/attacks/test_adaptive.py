@@ -34,10 +34,10 @@ def test_without_clumps_that_filter_holds():
     assert pn.attack(victim, BOXES, LABELS, "query-search:clumps=false", budget=budget).success.sum() <= 1
 
 
-def test_label_search_keeps_to_its_queries_and_beats_random_tries():
-    """Only a point within about 25° of straight out from one of four sides, at nearly full reach, succeeds."""
+def test_label_search_keeps_to_its_queries():
     model = Extent()
-    victim = pn.Victim(lambda points: model(points).argmax(1), output="labels")
+    victim = pn.Victim(lambda points: model(points).argmax(1), output="labels").settled(BOXES)
+    model.rows = 0
     result = pn.attack(victim, BOXES, LABELS, "label-search:queries=150", budget=pn.Budget(points=2, radius=0.066))
     assert result.success.all() and result.queries.max() <= 150 and result.queries.sum() == model.rows
 

@@ -35,7 +35,7 @@ def audit(tmp_path, monkeypatch, capsys):
     (tmp_path / "models.py").write_text(MODELS)
     (tmp_path / "suite.toml").write_text(SUITE)
     np.savez("clouds.npz", test_pc=DATA.points.numpy(), test_label=DATA.labels.numpy())
-    monkeypatch.setattr("pointnudge.api.reporting.write_report", lambda *arguments: None)
+    monkeypatch.setattr("pointnudge.report.page.write_report", lambda *arguments: None)
 
     def run(line, model="Extent"):
         with pytest.raises(SystemExit) as stopped:
@@ -102,14 +102,14 @@ def test_an_extra_attack_joins_the_threats_that_it_suits():
     strong = pn.Attack.parse("gradient:steps=12")
     assert [threat.suits(strong) for threat in (few, asking, weak)] == [False, False, True]
     found = [pn.audit(pn.Victim(Extent()), DATA, threats=[weak], attacks=extra) for extra in ([], [strong])]
-    assert [results.robust_accuracy.count for results in found] == [9, 0]
+    assert [counts(results.audit)["weak"] for results in found] == [[9], [0]]
     with pytest.raises(pn.PointnudgeError, match="suits none"):
         pn.audit(pn.Victim(Extent()), DATA, threats=[weak], attacks=["detach"])
 
 
 def test_a_threat_may_add_points_to_clouds_of_unequal_size():
-    budgets = {"small": pn.Budget(points=1, radius=0.01), "medium": pn.Budget(points=4, radius=0.05)}
-    threat = pn.Threat("attach", attacks=["attach:steps=8,step=point"], budgets=budgets)
+    budgets = {"small": pn.Budget(points=2, radius=0.01), "medium": pn.Budget(points=4, radius=0.05)}
+    threat = pn.Threat("attach", attacks=["attach:steps=8,step=point,jitter=0.001"], budgets=budgets)
     data = pn.Dataset(DATA.points, DATA.labels, lengths=[40, 30, 35] * 3)
     assert counts(pn.audit(pn.Victim(Extent()), data, threats=[threat]).audit) == {"attach": [6, 2]}
 

@@ -17,6 +17,7 @@ from pointnudge.data.dataset import Dataset
 from pointnudge.detection import DETECTION
 from pointnudge.errors import PointnudgeError
 from pointnudge.evaluation.certification import certify, why_not_certifiable
+from pointnudge.evaluation.corruption import corruption_accuracy
 from pointnudge.evaluation.frames import framed_for
 from pointnudge.evaluation.objects import examples_for
 from pointnudge.evaluation.results import Results
@@ -30,6 +31,7 @@ def _run(audit: Audit, store: Store, scheduler: str | None, invocation: Invocati
     study, victim = audit.study, audit.victim
     behind = "".join(f" behind {each}" for each in study.rows[0].judging.defenses[::-1])
     results = collect(f"Audit of {victim.name}{behind} on {study.name}", [study], store, scheduler)
+    results.notes += [note for note in victim.notes if note not in results.notes]
     results.audit = findings(results, audit, None if why_not_certifiable(victim) else certify(victim, study.data))
     if audit.corruptions is not None:
         results.audit["corruptions"] = corruption_accuracy(victim, study.data, audit.corruptions, seed=study.seed)

@@ -15,7 +15,7 @@ from pointnudge.attacks.in_scene import attack_objects
 from pointnudge.attacks.problem import Problem, Usage, ZeroGradient
 from pointnudge.budget import Budget
 from pointnudge.channels import Channels, following, named
-from pointnudge.clouds import Clouds, by_size, checked, merged, merged_clouds, padded, valid_mask
+from pointnudge.clouds import Clouds, checked, merged, merged_clouds, padded, valid_mask
 from pointnudge.distances import distortion
 from pointnudge.errors import PointnudgeError
 from pointnudge.goal import Goal
@@ -123,19 +123,25 @@ def _run(
     victim: Victim, clouds: Clouds, channels: Channels, goal: Goal, method: Attack, budget: Budget, seed: int
 ) -> Result:
     seeds = identities(clouds, seed)
-    rows, changed, notes = [], [], set()
+    rows, changed = [], []
+    notes: set[str] = set()
     parts: dict[str, list[Tensor]] = defaultdict(list)
-    with progress.task(f"Attacking with {method.title()}", len(seeds)) as advance:
-        for some, points in by_size(clouds, victim.batch_points):
-            problem = problem_for(victim, points.to(victim.device), channels, goal[some], budget[some], seeds[some])
-            points, measured = _attacked(method, problem, seed)
+    victim = victim.settled(*clouds)
+
+    def work(some: Tensor, points: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        problem = problem_for(victim, points, channels, goal[some], budget[some], seeds[some])
+        attacked = _attacked(method, problem, seed)
+        notes.update(problem.usage.notes)
+        return attacked
+
+    with progress.task(f"Attacking with {method.title()}", len(seeds)) as advance, victim.running():
+        for some, (points, measured) in victim.batched(clouds, work):
             if flat := int(measured.pop("flat").sum()):
                 raise ZeroGradient(flat, len(some))
             for name, values in measured.items():
                 parts[name].append(values.to(clouds.points.device))
             rows.append(some)
             changed.append(Clouds(points.to(clouds.points.device)))
-            notes |= problem.usage.notes
             advance(len(some))
     fields: dict[str, Any] = {name: merged(rows, values) for name, values in parts.items()}
     points, lengths = merged_clouds(rows, changed)

@@ -16,7 +16,7 @@ from pointnudge.rotations import fitted_rotations, rotation_matrices
 from pointnudge.victims.adapter import NoGradient
 from pointnudge.victims.victim import Victim
 
-_WIDEST = 10.0  # the range of scores beyond which a softmax is all but flat
+_WIDEST = 6.0  # the range of scores that label smoothing gives; far beyond it a softmax is flat
 _AVERAGED = 4  # passes of a random victim behind each gradient
 
 

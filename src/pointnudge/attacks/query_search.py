@@ -25,11 +25,11 @@ class QuerySearch(PlacementAttack):
         search = Search(problem, Forward(), adds=self.adds, queries=self.queries)
         steps = self.steps if self.queries is None else self.queries - 2
         probes, measuring = max(self.probes // problem.movable, 1), len(formations(problem.movable))
-        measures = self.clumps and problem.movable > 1 and steps >= 4 * measuring
-        steps -= measuring * measures
+        measures = self.clumps and problem.movable > 1 and steps >= 6 * measuring
+        steps -= 2 * measuring * measures
         for step in range(steps):
-            if measures and step == min(steps // 8, 12):
-                search.measure_formations(1)
+            if measures and step in (min(steps // 8, 12), steps // 2):
+                search.measure_formations()
                 search.adopt_formation()
             if not search:
                 break

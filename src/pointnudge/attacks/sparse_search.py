@@ -45,10 +45,10 @@ class SparseSearch(PlacementAttack):
             probes, steps = max(self.probes // 2, 1), 2 * self.steps
         total = self.rounds * probes
         for number, first in enumerate(range(0, total, probes)):
-            if self.clumps and number == 1:
-                search.measure_formations(2)
+            if self.clumps and number in (1, 2):
+                search.measure_formations()
             if self.clumps and number >= 1:
-                search.adopt_formation(int(number == 1))
+                search.adopt_formation(rank=int(number == 2))
             if single:  # a fresh start; with more points, the best placement is changed instead
                 search.restart()
             for step in range(first, first + probes):

@@ -70,6 +70,7 @@ def _checked_sample(victim: Victim, data: Dataset | Source, task: Task, seed: in
     if isinstance(victim, Detector):
         return found_objects(victim, data)
     given = spread_over(data, task.sampled).relabelled(victim.classes)
+    victim.settled(given.points, given.lengths)
     if not victim.verdict(Clouds(given.points, given.lengths), seed).scores.amax(-1).isfinite().all():
         raise PointnudgeError("the model's scores on clean clouds are NaN or infinite")
     if cause := mismatch(victim, labelled_for(victim, given, seed)):

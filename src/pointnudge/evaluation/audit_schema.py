@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+from pointnudge.evaluation.corruption_schema import CorruptionFindings
 from pointnudge.evaluation.rows import StoredRate
 
 

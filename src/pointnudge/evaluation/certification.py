@@ -12,9 +12,11 @@ from pointnudge.data import Dataset, Source
 from pointnudge.defenses import Vote
 from pointnudge.errors import PointnudgeError
 from pointnudge.evaluation.frames import framed_for
-from pointnudge.evaluation.inputs import in_parts, labelled_for
+from pointnudge.evaluation.inputs import in_parts, labelled_for, read
 from pointnudge.metrics import Rate
 from pointnudge.victims.victim import Victim
+
+_RANDOM = "the model is random: its passes differ, so no certificate holds for it"
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ def why_not_certifiable(victim: Victim) -> str | None:
             f"{victim.defenses[0].title()} comes before the vote and depends on the whole cloud, "
             "so one changed point could alter every group: nothing can be certified"
         )
-    return None
+    return _RANDOM if victim.random_model else None
 
 
 def certify(victim: Victim, data: Dataset | Source, points: int = 1) -> Certificate:
@@ -63,6 +65,9 @@ def certify(victim: Victim, data: Dataset | Source, points: int = 1) -> Certific
     data = framed_for(victim, data)
     if cause := why_not_certifiable(victim):
         raise PointnudgeError(cause)
+    first = read(data, slice(2))
+    if (victim := victim.settled(first.points, first.lengths)).random_model:
+        raise PointnudgeError(_RANDOM)
     vote, bounds = victim.defenses[0], []
     notes: list[str] = []
     assert isinstance(vote, Vote)

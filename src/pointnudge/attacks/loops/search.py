@@ -1,7 +1,6 @@
 """Trying placements of a few points, and keeping each cloud's best."""
 
 from dataclasses import dataclass, field
-from itertools import product
 
 import torch
 from torch import Tensor
@@ -124,19 +123,17 @@ class Search:
         self.restart((clump != state.clump).any(1) | (share != state.share).flatten())
         state.clump, state.share = clump, share
 
-    def measure_formations(self, repeats: int) -> None:
-        """Try every formation at the same few sets of sites, and record how much each changes the scores."""
-        count, kept = len(formations(self.problem.movable)), ("clump", "share", "best", "lowest")
-        extra = {name: getattr(self.state, name) for name in kept}
-        self.state.extra |= extra | {"effects": self.state.reach.new_zeros(len(self._rows), count)}
-        for repeat, number in product(range(repeats), range(count)):
+    def measure_formations(self) -> None:
+        """Try every formation at one new set of sites, and add up how much each changes the scores."""
+        count, kept = self.problem.movable, ("clump", "share", "best", "lowest")
+        self.state.extra |= {name: getattr(self.state, name) for name in kept}
+        self.state.extra.setdefault("effects", self.state.reach.new_zeros(len(self._rows), len(formations(count))))
+        chosen = (self._attempts + torch.arange(count)) % self.state.sites.shape[1]
+        for number in range(len(formations(count))):
             if not self:
                 return
             self._form(torch.full_like(self._rows, number))
-            first = repeat * self.problem.movable
-            self.attempt(
-                self.state.sites[:, torch.arange(first, first + self.problem.movable) % self.state.sites.shape[1]]
-            )
+            self.attempt(self.state.sites[:, chosen])
             self.state.extra["effects"][:, number] += self.state.effect
         for name in kept:
             setattr(self.state, name, self.state.extra.pop(name))

@@ -7,6 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from pointnudge import ops
 from pointnudge.attacks.base import Attack
 from pointnudge.attacks.loops.forward import Forward, LowPrecision
 from pointnudge.attacks.problem import Problem
@@ -81,6 +82,7 @@ class FixedSteps(StepAttack):
         "sign", description="what has that length: each coordinate, each point, or the root mean square point"
     )
     momentum: float = Field(0.0, ge=0, lt=1)
+    company: int = Field(0, ge=0, description="neighbours that move with each point, so that no filter finds it alone")
     decay: bool = Field(False, description="shorten the steps linearly to nothing")
     stop: bool = Field(False, description="stop each cloud at its first success")
 
@@ -89,6 +91,7 @@ class FixedSteps(StepAttack):
         velocity = torch.zeros_like(xyz)
 
         def move(some: Problem, xyz: Tensor, gradient: Tensor, rows: Tensor, done: float) -> Tensor:
+            gradient = shared(gradient, xyz, self.company) if self.company else gradient
             gradient[:, :fixed] = 0
             if self.momentum:
                 gradient = velocity[rows] = self.momentum * velocity[rows] + direction(gradient, "l2")
@@ -105,6 +108,13 @@ def direction(gradient: Tensor, kind: str) -> Tensor:
     gradient = gradient / gradient.abs().amax((1, 2), keepdim=True).clamp(min=1e-37)
     squares = gradient.square().sum(2, keepdim=True)
     return gradient / (squares if kind == "point" else squares.mean(1, keepdim=True)).sqrt().clamp(min=1e-18)
+
+
+def shared(gradient: Tensor, xyz: Tensor, neighbours: int) -> Tensor:
+    """`gradient` (B, N, 3), with half of each point's added to its nearest `neighbours`."""
+    index = ops.nearest(xyz, xyz, neighbours + 1)[:, :, 1:]
+    given = gradient.repeat_interleave(index.shape[2], 1) / 2
+    return gradient.scatter_add(1, index.flatten(1)[:, :, None].expand_as(given), given)
 
 
 def clean_gradient(problem: Problem) -> Tensor:
