@@ -18,8 +18,9 @@ def certify(
     import pointnudge as pn
 
     with terminal.working():
-        certificate = pn.certify(*inputs.load(model, data), points)
-    terminal.print_notes(certificate.notes)
+        victim, source = inputs.load(model, data)
+        certificate = pn.certify(victim, source, points)
+    terminal.print_notes([*certificate.notes, *victim.notes])
     rate = certificate.rate(points)
     if json:
         counts = {"total": certificate.total, "certified": certificate.certified, "points": points}

@@ -39,6 +39,7 @@ CLASS_SETS = {
     "scanobjectnn": SCANOBJECTNN,
     "shapenetpart": SHAPENET_CATEGORIES,
     "semantickitti": SEMANTIC_KITTI,
+    "semantickitti20": ("unlabeled", *SEMANTIC_KITTI),
 }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -114,17 +114,21 @@ class Source:
 
     def reframed(self, frame: str, points: int | None = None, up: str | None = None) -> "Source":
         """The same clouds as `open_data` would list them with these settings."""
+        source = self.requesting(frame=frame, points=points, up=up)
+        return replace(source, up="y" if frame == "unit" else up or self.file_up, frame=frame, frame_is="fixed")
 
-        def changed(request: Request) -> Request:
-            return replace(request, frame=frame, points=points or request.points, up=up or request.up)
+    def requesting(self, **settings: Any) -> "Source":
+        """The same entries, read with those of the `settings` of `Request` that are not None."""
+        changes = {name: value for name, value in settings.items() if value is not None}
 
         @cache
         def following(fetch: Fetch) -> Fetch:
-            return replace(fetch, request=changed(fetch.request)) if isinstance(fetch, Reader) else fetch
+            return replace(fetch, request=replace(fetch.request, **changes)) if isinstance(fetch, Reader) else fetch
 
-        entries = [replace(entry, fetch=following(entry.fetch)) for entry in self.entries]
-        up = "y" if frame == "unit" else up or self.file_up
-        return replace(self, entries=entries, up=up, frame=frame, frame_is="fixed", pool=())
+        entries, pool = (
+            [replace(one, fetch=following(one.fetch)) for one in each] for each in (self.entries, self.pool)
+        )
+        return replace(self, entries=entries, pool=pool, request=replace(self.request, **changes))
 
     def read(self, indices: Indices = slice(None)) -> Dataset:
         """The clouds at `indices`, in that order."""

@@ -1,18 +1,17 @@
 """Giving a model its clouds in the frame that it expects."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
-import torch
 from torch import Tensor
 
 from pointnudge.clouds import Clouds, in_unit_sphere
 from pointnudge.data import Dataset, Source
 from pointnudge.data.prepare import DEFAULT_POINTS
 from pointnudge.errors import PointnudgeError
-from pointnudge.evaluation.inputs import spread_over
+from pointnudge.evaluation.inputs import spread_over, spread_rows
 from pointnudge.goal import Goal
 from pointnudge.task import CLASSIFICATION, SEGMENTATION, task_of
 from pointnudge.victims.victim import Victim
@@ -40,14 +39,16 @@ def framed_for(victim: Victim, data: Data) -> Data:
 
     A note says which. A frame that the user chose is kept, and so are clouds that came from no file.
     """
+    victim = victim.undefended()
     if isinstance(data, Source):
-        return data if data.frame_is == "fixed" else _framed(victim.undefended(), data)
+        if victim.cloud_points and data.request.points is None:
+            data = data.requesting(points=victim.cloud_points)
+        return data if data.frame_is == "fixed" else _framed(victim, data, data.frame_is == "presumed")
     if data.origin is None or data.origin.frame_is == "fixed":
         return data
     with suppress(PointnudgeError):  # its files may be gone by now
-        origin = replace(data.origin, frame_is="presumed")
-        source = _framed(victim.undefended(), origin)
-        if source.entries is not origin.entries and _unchanged(data, origin.read()):
+        source = _framed(victim, data.origin, True)
+        if source.entries is not data.origin.entries and _unchanged(data, data.origin.read()):
             return source.read()
     return data
 
@@ -68,46 +69,34 @@ def _unchanged(data: Dataset, loaded: Dataset) -> bool:
     return all(now is then or (now is not None and then is not None and now.equal(then)) for now, then in pairs)
 
 
-def _framed(victim: Victim, source: Source) -> Source:
-    whole = replace(source, entries=source.pool or source.entries)  # a small limit must not blur the evidence
+def _framed(victim: Victim, source: Source, stands: bool) -> Source:
+    """`source` for an undefended victim. If its frame `stands`, it is left only for one that is clearly better."""
+    whole = replace(source, entries=source.pool or source.entries, pool=())  # a small limit must not blur the evidence
+    kept = replace(source, frame_is="fixed", frame=victim.frame or source.frame)
+    if _suits(victim.frame, whole):
+        return kept
     first = whole.read([0])
-    if victim.frame is not None:
-        return _as_declared(victim, source, whole)
+    if victim.frame is not None and (first.labels is None or source.frame_is == "open"):
+        how = "centred, y up and in the unit sphere" if victim.frame == "unit" else "in their files' own coordinates"
+        return source.reframed(victim.frame).noting(f"{victim.name} takes clouds {how} (--frame {victim.frame}).")
     if first.labels is None:
-        return _without_labels(victim, source, first)
-    count = (SEGMENTATION if first.labels.ndim == 2 else CLASSIFICATION).sampled
-    presumed = Reading(source.frame) if source.frame_is == "presumed" else None
-    right: dict[Reading, Tensor] = {}
-    failures = []
-    for reading, sample in _samples(whole, count, presumed):
-        try:
-            right[reading] = _right(victim, sample)
-        except PointnudgeError as error:  # such as a model that takes one number of points only
-            failures.append(error)
-    if not right:
-        raise failures[0]
-    chosen = _best(right, presumed)
-    if chosen == presumed:
+        return kept if stands else _without_labels(victim, source, first)
+    right = _measured(victim, whole, first.labels.ndim == 2)
+    chosen = _best(right, Reading(victim.frame or source.frame) if stands else None)
+    if stands and chosen == Reading(source.frame):
         return replace(source, frame_is="fixed")
     return source.reframed(*chosen).noting(f"Reading the clouds with {chosen}: {_accuracies(right)}.")
 
 
-def _as_declared(victim: Victim, source: Source, whole: Source) -> Source:
-    assert victim.frame is not None
-    suits = victim.frame == source.frame
-    if not suits and victim.frame == "unit" and source.frame_is == "presumed":
-        sample = spread_over(whole, 16)  # arrays that are normalised already stay as they are, bit for bit
-        suits = in_unit_sphere(Clouds(sample.points, sample.lengths))
-    if suits:
-        return replace(source, frame_is="fixed", frame=victim.frame)
-    how = "centred, y up and in the unit sphere" if victim.frame == "unit" else "in their files' own coordinates"
-    return source.reframed(victim.frame).noting(f"{victim.name} takes clouds {how} (--frame {victim.frame}).")
+def _suits(declared: str | None, source: Source) -> bool:
+    if declared == "unit" and source.frame == "file" and source.frame_is == "presumed":
+        sample = spread_over(source, 16)  # arrays that are normalised already stay as they are, bit for bit
+        return in_unit_sphere(Clouds(sample.points, sample.lengths))
+    return declared == source.frame
 
 
 def _without_labels(victim: Victim, source: Source, first: Dataset) -> Source:
-    if source.frame_is == "presumed":
-        return replace(source, frame_is="fixed")
-    if not _takes_scenes(victim, source.reframed("unit").read([0]), first):
+    if not _takes_scenes(victim, source.take([0]).reframed("unit").read(), first):
         raise PointnudgeError(
             f"the data has no labels to tell which frame {victim.name} expects: set --frame file for the files' own "
             "coordinates and all their points, or --frame unit for 1,024 points, y up, in the unit sphere"
@@ -124,28 +113,37 @@ def _takes_scenes(victim: Victim, *samples: Dataset) -> bool:
     return victim.predict(samples[-1].points).ndim == 2
 
 
-def _samples(source: Source, count: int, presumed: Reading | None) -> Iterator[tuple[Reading, Dataset]]:
-    """The same clouds in each plausible reading. Within a frame, the usual reading comes first."""
+def _readings(source: Source, is_scene: bool) -> list[Reading]:
+    """The plausible readings. Within a frame, the usual one comes first."""
+    if source.frame_is == "presumed":  # arrays are never thinned, which could hide what an attack added
+        return sorted([Reading("file"), Reading("unit")], key=lambda each: each.frame != source.frame)
+    size = source.take(slice(4)).reframed("file").read().points.shape[1]
+    whole = is_scene or source.request.points is not None
+    plausible = {
+        Reading("unit"): True,
+        Reading("unit", up="y"): source.request.up is None and source.file_up != "y",  # normalised, but not turned
+        Reading("file"): whole or size <= _MOST_POINTS,
+        Reading("file", DEFAULT_POINTS): not whole and size > DEFAULT_POINTS,
+    }
+    return [reading for reading, holds in plausible.items() if holds]
 
-    def sample(reading: Reading, count: int = count) -> Dataset:
-        return spread_over(source if reading == presumed else source.reframed(*reading), count)
 
-    if presumed is not None:
-        readings = [presumed, Reading("unit" if presumed.frame == "file" else "file")]
-    else:
-        readings = [Reading("unit"), *[Reading("unit", up="y")] * (not source.request.up and source.file_up != "y")]
-        few = sample(Reading("file"), 4)
-        size, is_scene = few.points.shape[1], few.labels is not None and few.labels.ndim == 2
-        whole = is_scene or source.request.points is not None
-        readings += [Reading("file")] * (whole or size <= _MOST_POINTS)
-        readings += [Reading("file", DEFAULT_POINTS)] * (not whole and size > DEFAULT_POINTS)
-    seen: list[Tensor] = []
+def _measured(victim: Victim, source: Source, is_scene: bool) -> dict[Reading, Tensor]:
+    """The accuracy on the same clouds in each reading that differs from the others, and that the model can take."""
+    readings = _readings(source, is_scene)
+    source = source.take(spread_rows(len(source), (SEGMENTATION if is_scene else CLASSIFICATION).sampled))
+    right, seen, failures = {}, list[Tensor](), []
     for reading in readings:
-        clouds = sample(reading)
-        points = clouds.points
-        if not any(other.shape == points.shape and torch.allclose(other, points, atol=0.02) for other in seen):
-            seen.append(points)
-            yield reading, clouds
+        sample = (source if reading == Reading(source.frame) else source.reframed(*reading)).read()
+        if not any(each.shape == sample.points.shape and each.allclose(sample.points, atol=0.02) for each in seen):
+            seen.append(sample.points)
+            try:
+                right[reading] = _right(victim, sample)
+            except PointnudgeError as error:  # such as a model that takes one number of points only
+                failures.append(error)
+    if not right:
+        raise failures[0]
+    return right
 
 
 def _right(victim: Victim, sample: Dataset) -> Tensor:

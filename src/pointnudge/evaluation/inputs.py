@@ -41,6 +41,10 @@ def task_for(victim: Victim, data: Source | Dataset) -> Task:
     return task_of(first.labels, victim.task, first.task)
 
 
+def spread_rows(total: int, count: int) -> torch.Tensor:
+    """`count` positions from all over `total` clouds, which may be sorted by class."""
+    return torch.randperm(total, generator=torch.Generator().manual_seed(0))[:count]
+
+
 def spread_over(data: Dataset | Source, count: int) -> Dataset:
-    """A sample from all over `data`, which may be sorted by class."""
-    return read(data, torch.randperm(len(data), generator=torch.Generator().manual_seed(0))[:count])
+    return read(data, spread_rows(len(data), count))

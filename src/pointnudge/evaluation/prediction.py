@@ -54,4 +54,5 @@ def predicted(victim: Victim, data: Data, seed: int = 0) -> Predictions:
     if len(totals):
         found.accuracy, found.measures = totals.rates()["accuracy"], totals.means()
         found.notes += accuracy_warnings(victim, data, found.accuracy)
+    found.notes += victim.notes
     return found

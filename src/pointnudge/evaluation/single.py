@@ -48,8 +48,8 @@ def attacked(
     bare = victim.undefended().predict(data.points, data.lengths, seed=seed) if defended else before
     counted = task.counted(result.labels, result.clean_clouds)
     warnings = accuracy_warnings(victim, data, Rate.over(*tally(before == result.labels, counted), task.unit))
-    notes = (*data.notes, *result.notes, *warnings)
-    result = replace(result.described(data), notes=notes, clean_predictions=before)
+    notes = (*data.notes, *victim.notes, *result.notes, *warnings)
+    result = replace(result.described(data), notes=tuple(dict.fromkeys(notes)), clean_predictions=before)
     totals = Totals(task, metrics)
     totals.add_attack(result, bare, before, judge(victim, result, task, seed))
     return Attacked(result, method.access + ", through the defence" * defended, totals.rates(), totals.means())

@@ -13,6 +13,7 @@ from pointnudge.attacks.base import Attack
 from pointnudge.budget import Budget
 from pointnudge.clouds import Clouds, valid_mask
 from pointnudge.data import open_data
+from pointnudge.data.selection import class_names
 from pointnudge.errors import PointnudgeError
 from pointnudge.evaluation.frames import framed_for_all
 from pointnudge.evaluation.rows import Setup
@@ -21,6 +22,7 @@ from pointnudge.experiments.plan import SWEPT, Grid, Model, Plan
 from pointnudge.experiments.study import AttackStep, JudgeStep, RowPlan, Study
 from pointnudge.networks import shipped_names
 from pointnudge.networks.checkpoints.reading import weights_path
+from pointnudge.plugins import model_file
 from pointnudge.victims.defense import chain
 from pointnudge.victims.loading import load_model
 from pointnudge.victims.victim import Victim
@@ -49,10 +51,13 @@ class Expansion:
         file, mark, rest = spec.partition(".py:")
         return f"{self.folder / Path(file).expanduser()}{mark}{rest}" if mark and "=" not in file else spec
 
-    def _file(self, name: str) -> str:
+    def _file(self, spec: str) -> str:
+        """`spec` with the file that it begins with, if any, placed in the plan's folder."""
+        if (name := model_file(spec)) is None:
+            return spec
         shipped = set(name.split("+")) <= set(shipped_names())
         bare = not Path(name).suffix and not (self.folder / name).exists()
-        return name if shipped or bare else str(self.folder / Path(name).expanduser())
+        return spec if shipped or bare else f"{self.folder / Path(name).expanduser()}{spec.removeprefix(name)}"
 
     def _weights_located(self, method: Any) -> Any:
         if not (weights := getattr(method, "weights", None)):
@@ -71,7 +76,9 @@ class Expansion:
             random_start=entry.random_start,
             **entry.settings,
         )
-        return (model.restricted(classes) if classes and model.classes else model).judged_over(self.plan.passes)
+        if classes and model.classes and len(class_names(classes)) > 1:  # left with one class, it could not be wrong
+            model = model.restricted(classes)
+        return model.judged_over(self.plan.passes)
 
     def _attack_step(
         self, source: str, spec: str, limits: Budget | None, targeted: bool, swept: dict[str, Any]

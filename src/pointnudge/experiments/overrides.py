@@ -10,6 +10,13 @@ from pointnudge.errors import PointnudgeError, unknown
 from pointnudge.experiments.columns import check_columns
 from pointnudge.experiments.grids import Expansion
 from pointnudge.experiments.plan import read_plan, shipped_plan
+from pointnudge.plugins import model_file
+
+
+def _absolute(spec: str) -> str:
+    """A model's SPEC with its file, if it has one, found from the working directory."""
+    file = model_file(spec)
+    return f"{Path(file).expanduser().absolute()}{spec.removeprefix(file)}" if file and Path(file).suffix else spec
 
 
 def expansion_of(
@@ -32,7 +39,7 @@ def expansion_of(
     named = dict.fromkeys(name for grid in plan.grid for name in (*grid.sources, *grid.targets))
     for name in (models or {}).keys() - named.keys():
         raise unknown("model of this experiment", name, named)
-    located = {name: str(Path(path).absolute()) if Path(path).suffix else path for name, path in (models or {}).items()}
+    located = {name: _absolute(spec) for name, spec in (models or {}).items()}
     lacking = [name for name, path in (plan.models | located).items() if path == ""]
     if len(lacking) == len(named):
         raise PointnudgeError(f"{experiment} needs models that do not ship: give --model {'|'.join(lacking)}=FILE")
