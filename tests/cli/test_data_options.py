@@ -6,7 +6,6 @@ from typer.testing import CliRunner
 
 import pointnudge as pn
 from pointnudge.cli import app
-from pointnudge.errors import PointnudgeError
 from tests.evaluation.test_frames import saved
 
 MODELS = """
@@ -51,8 +50,8 @@ def test_a_model_in_metres_gets_metres_and_may_have_more_classes(folder):
 
 
 def test_without_labels_the_frame_is_asked_for(folder):
-    with pytest.raises(PointnudgeError, match="set --frame"):
-        predict(f"{folder}/models.py:Metres", folder / "scans/tall")
+    refusal = CliRunner().invoke(app, ["predict", f"{folder}/models.py:Metres", str(folder / "scans/tall")])
+    assert (refusal.exit_code, "--frame" in refusal.stderr) == (2, True)
     assert predict(f"{folder}/models.py:Metres", folder / "scans/tall", "--frame", "file")[0]["predictions"] == [1] * 6
 
 

@@ -95,7 +95,9 @@ def test_a_segmenter_gets_whole_scenes_in_their_unit(tmp_path):
 
 
 def test_arrays_are_normalised_only_if_they_need_it(tmp_path):
-    millimetres = framed_for(declaring("unit"), open_data(saved(tmp_path, suffix="npy", change=lambda p: p * 1000)))
+    millimetres = framed_for(
+        declaring("unit"), open_data(saved(tmp_path, suffix="npy", change=lambda p: p[:, [0, 2, 1]] * 1000))
+    )
     points = millimetres.read().points
     assert points.norm(dim=2).amax(1) == pytest.approx(1)
     np.save(tmp_path / "unit.npy", 0.95 * points)

@@ -62,10 +62,11 @@ class Inputs(ModelOptions):
         from pointnudge.data import open_data
         from pointnudge.data.selection import class_names, drawn, of_classes
 
+        generated: dict[str, Any] = {} if path else {"limit": self.limit, "classes": self.classes}
         source = open_data(
             path, split=self.split, seed=self.seed, points=self.cloud_points, frame=self.frame, up=self.up,
             area=self.area, columns=self.columns, row_width=self.row_width, labels=self.labels,
-            ignore_label=self.ignore_label, **({} if path else {"limit": self.limit, "classes": self.classes}),
+            ignore_label=self.ignore_label, **generated,
         )  # fmt: skip
         if self.classes and source.labels is not None:
             source = of_classes(source, class_names(self.classes))

@@ -99,7 +99,8 @@ def load_data(path: str | Path | None = None, **options: Any) -> Dataset:
         torch.Size([20, 1024, 3])
     """
     whole = options.get("limit") is None and options.get("classes") is None
-    source = open_data(path, **{"at_once": whole} | options)
+    options.setdefault("at_once", whole)
+    source = open_data(path, **options)
     data = source.read()
     object.__setattr__(data, "origin", source)
     return data

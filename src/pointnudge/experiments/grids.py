@@ -69,15 +69,13 @@ class Expansion:
         entry = self.plan.models.get(name, name)
         entry = Model(path=entry) if isinstance(entry, str) else entry
         weights = None if entry.weights is None else self._file(entry.weights)
+        chosen = classes if classes and len(class_names(classes)) > 1 else None  # with one class it could not be wrong
+        settings = {"classes": chosen} | entry.settings
         model = load_model(
-            self._file(entry.path),
-            weights=weights,
-            device=self.device,
-            random_start=entry.random_start,
-            **entry.settings,
+            self._file(entry.path), weights=weights, device=self.device, random_start=entry.random_start, **settings
         )
-        if classes and model.classes and len(class_names(classes)) > 1:  # left with one class, it could not be wrong
-            model = model.restricted(classes)
+        if chosen and "classes" in entry.settings:  # those named its outputs
+            model = model.restricted(chosen)
         return model.judged_over(self.plan.passes)
 
     def _attack_step(
