@@ -17,6 +17,7 @@ from pointnudge.plugins import summary
 from pointnudge.victims.batching import Batching, bytes_kept
 from pointnudge.victims.behaviour import Behaviour, probe_from
 from pointnudge.victims.capabilities import check_capabilities, is_ours
+from pointnudge.victims.construction import missing_option
 from pointnudge.victims.conventions import SHAPENET_CATEGORIES, Convention, Layout, candidates, parameters_of
 from pointnudge.victims.freezing import Frozen
 from pointnudge.victims.generators import Generators
@@ -130,7 +131,10 @@ class Adapter:
 
         def call() -> Any:
             arguments, keywords = convention.inputs(points, self._dtype(points))
-            return self.model(*arguments, **keywords)
+            try:
+                return self.model(*arguments, **keywords)
+            except AttributeError as error:
+                raise missing_option(error, "the model") or error from None
 
         return self.surroundings.run(call, points.device)
 

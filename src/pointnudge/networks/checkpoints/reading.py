@@ -16,6 +16,7 @@ from pointnudge.networks.base import Network
 from pointnudge.networks.checkpoints.fitting import is_layer, prefixes_by_fit
 from pointnudge.networks.checkpoints.layouts import LAYOUTS, Mismatch, Weights, recognise
 from pointnudge.networks.checkpoints.storage import (
+    description_of,
     read_safetensors,
     rebuild,
     shipped_names,
@@ -83,7 +84,7 @@ def read_weights(path: Path) -> tuple[Weights, dict | None]:
         tensors, description = read_safetensors(path)
         return _unwrapped(tensors, path), description
     content = _content(path)
-    return _unwrapped(content, path), None
+    return _unwrapped(content, path), description_of(content)
 
 
 def weights_path(source: str | Path) -> Path:
