@@ -1,6 +1,7 @@
 """Our classifiers' weights, run layer by layer as research code does: the baseline of every speed ratio.
 
 Channels come first, every edge is materialised, and each layer is a convolution, BatchNorm and activation.
+Within that, each is the fastest form tried: activations in place, `max` for pooling, `topk` for the ball query.
 The tests use these as the oracle for the fused networks, in evaluation and in training.
 """
 
@@ -19,7 +20,7 @@ def dense(layer, x):
         x = convolve(x, layer.weight.view(*layer.weight.shape, *[1] * (x.ndim - 2)), layer.bias)
     if (norm := layer.norm) is not None:
         x = F.batch_norm(x, norm.running_mean, norm.running_var, norm.weight, norm.bias, layer.training)
-    return x if layer.slope == 1 else F.leaky_relu(x, layer.slope) if layer.slope else F.relu(x)
+    return x if layer.slope == 1 else F.leaky_relu_(x, layer.slope) if layer.slope else F.relu_(x)
 
 
 def stack(layers, x):
@@ -30,20 +31,21 @@ def stack(layers, x):
 
 def pick(rows, index):
     """Rows (B, N, C) at `index` (B, ...)."""
-    return rows[torch.arange(len(rows)).view(-1, *[1] * (index.ndim - 1)), index]
+    return rows[torch.arange(len(rows), device=rows.device).view(-1, *[1] * (index.ndim - 1)), index]
 
 
 def squared(a, b):
     return a.square().sum(2)[:, :, None] - 2 * a @ b.mT + b.square().sum(2)[:, None]
 
 
+@torch.no_grad()
 def nearest(a, b, k):
     return squared(a, b).topk(k, largest=False).indices
 
 
 @torch.no_grad()
 def farthest(xyz, count):
-    gap, chosen = torch.full(xyz.shape[:2], 1e10), [torch.zeros(len(xyz), dtype=torch.long)]
+    gap, chosen = xyz.new_full(xyz.shape[:2], 1e10), [xyz.new_zeros(len(xyz), dtype=torch.long)]
     for _ in range(count - 1):
         gap = gap.minimum((xyz - pick(xyz, chosen[-1])[:, None]).square().sum(2))
         chosen.append(gap.max(1).indices)
@@ -52,12 +54,12 @@ def farthest(xyz, count):
 
 def transform(net, x):
     matrix = stack(net.head, stack(net.mlp, x).max(2).values).view(-1, net.size, net.size)
-    return (x.mT @ (matrix + torch.eye(net.size))).mT
+    return (matrix + torch.eye(net.size, device=x.device)).mT @ x
 
 
 def pointnet(network, points):
     encoder = network.encoder
-    x = stack(encoder.local, transform(encoder.input_transform, points.mT))
+    x = stack(encoder.local, transform(encoder.input_transform, points.mT.contiguous()))
     if network.settings["feature_transform"]:
         x = transform(encoder.feature_transform, x)
     return stack(network.head, stack(encoder.whole, x).max(2).values)
@@ -74,8 +76,8 @@ def pointnet2(network, points):
         centres, pooled = pick(xyz, farthest(xyz, level.count)), []
         for ball, mlp in zip(level.balls, level.mlps, strict=True):
             count = xyz.shape[1]
-            index = torch.where(squared(centres, xyz) > ball.radius**2, count, torch.arange(count))
-            index = index.sort().values[:, :, : ball.neighbours]
+            index = torch.where(squared(centres.detach(), xyz.detach()) > ball.radius**2, count, torch.arange(count, device=xyz.device))
+            index = index.topk(min(ball.neighbours, count), largest=False).values
             index = torch.where(index == count, index[:, :, :1], index)
             pooled.append(stack(mlp, grouped(xyz, features, centres, index)).max(2).values.mT)
         xyz, features = centres, torch.cat(pooled, 2)
@@ -100,7 +102,8 @@ def pointconv(network, points):
         density = torch.exp(-squared(xyz, xyz) / (2 * level.bandwidth**2)).mean(2) / (2.5 * level.bandwidth)
         scale = stack(level.density, density[:, None]).mT
         if level.count == 1:
-            centres, index = xyz.mean(1, keepdim=True), torch.arange(xyz.shape[1]).expand(len(xyz), 1, -1)
+            centres = xyz.mean(1, keepdim=True)
+            index = torch.arange(xyz.shape[1], device=xyz.device).expand(len(xyz), 1, -1)
         else:
             centres = pick(xyz, farthest(xyz, level.count))
             index = nearest(centres, xyz, level.neighbours)
@@ -111,6 +114,9 @@ def pointconv(network, points):
     return stack(network.head, features[:, 0])
 
 
+FORWARDS = {"pointnet": pointnet, "pointnet2": pointnet2, "dgcnn": dgcnn, "pointconv": pointconv}
+
+
 class Plain(nn.Module):
     """`network`, sharing its weights, without any of its rewrites."""
 
@@ -119,5 +125,4 @@ class Plain(nn.Module):
         self.network = network
 
     def forward(self, points):
-        forwards = {"pointnet": pointnet, "pointnet2": pointnet2, "dgcnn": dgcnn, "pointconv": pointconv}
-        return forwards[self.network.architecture](self.network, points)
+        return FORWARDS[self.network.architecture](self.network, points)
