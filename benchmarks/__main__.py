@@ -43,7 +43,9 @@ def main():
         for clouds, size in sizes or case.sizes:
             calls = case.calls(*clouds_of(arguments.data, clouds, size, arguments.device))
             times = [1e3 * each / clouds for each in timing.seconds(calls, clock, arguments.seconds)]
-            shown = [f"{each:.2f}" for each in (*times, times[-1] / times[0])] if calls[1:] else [f"{times[0]:.2f}", "", ""]
+            shown = (
+                [f"{each:.2f}" for each in (*times, times[-1] / times[0])] if calls[1:] else [f"{times[0]:.2f}", "", ""]
+            )
             memory = [f"{timing.peak_mebibytes(call, arguments.device):.0f}" for call in calls if arguments.memory]
             print("|", " | ".join(map(str, [case.name, clouds, size, *shown, *[*memory, "", ""][:2]])), "|", flush=True)
 

@@ -95,12 +95,14 @@ def overhead(name, points, labels):
 
 
 def defense(name, points, labels):
-    call = partial(pn.load_model("pointnet-voter", device=points.device) if name == "vote" else pn.Defense.parse(name), points)
+    call = partial(
+        pn.load_model("pointnet-voter", device=points.device) if name == "vote" else pn.Defense.parse(name), points
+    )
     return call, partial(_plainly, call)
 
 
 def corruption(name, points, labels):
-    return [lambda: [corruptions.corrupt(points, each, severity=3) for each in corruptions.family(name)]]
+    return [lambda: [corruptions.corrupt(points, each.name, severity=3) for each in corruptions.family(name)]]
 
 
 def _on_scan(name, points):

@@ -76,7 +76,9 @@ def pointnet2(network, points):
         centres, pooled = pick(xyz, farthest(xyz, level.count)), []
         for ball, mlp in zip(level.balls, level.mlps, strict=True):
             count = xyz.shape[1]
-            index = torch.where(squared(centres.detach(), xyz.detach()) > ball.radius**2, count, torch.arange(count, device=xyz.device))
+            index = torch.where(
+                squared(centres.detach(), xyz.detach()) > ball.radius**2, count, torch.arange(count, device=xyz.device)
+            )
             index = index.topk(min(ball.neighbours, count), largest=False).values
             index = torch.where(index == count, index[:, :, :1], index)
             pooled.append(stack(mlp, grouped(xyz, features, centres, index)).max(2).values.mT)

@@ -124,9 +124,9 @@ def test_stack_max(shape, sizes, slope, learning):
     agree("stack_max", (x, layers), [x, *weights] if learning else [x])
 
 
-@given(shapes, widths)
-def test_weighted_sums(shape, width):
-    values, weights = cloud(shape, width), cloud(shape, 5)
+@given(shapes, st.sampled_from([7, 64, 128]), st.sampled_from([5, 8, 16]))
+def test_weighted_sums(shape, channels, width):
+    values, weights = cloud(shape, channels), cloud(shape, width)
     agree("weighted_sums", (values, weights), [values, weights])
 
 

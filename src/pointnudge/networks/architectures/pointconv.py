@@ -10,7 +10,7 @@ from pointnudge.networks.base import Network
 from pointnudge.networks.blocks.grouping import Grouping, Split, split_relative
 from pointnudge.networks.blocks.layers import MLP, chain, head
 
-_TILE = 2**13  # edges handled at once by each CPU thread
+_TILE = 2**14  # edges handled at once by each CPU thread
 
 
 class PointConvLevel(Grouping):

@@ -11,7 +11,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from pointnudge.ops.cpu.kernel import Array, kernel
-from pointnudge.ops.cpu.tiles import ROWS, WIDTH, panels, tile
+from pointnudge.ops.cpu.tiles import NO_BIAS, ROWS, aligned_zeros, multiply, pack, panel_width
 from pointnudge.ops.plain import Layer, activate, product_weight
 from pointnudge.ops.precision import product_dtype
 
@@ -23,25 +23,30 @@ _BLOCK = 16 * ROWS  # rows that meet each panel while it is in the cache
 
 
 @kernel()
-def _small_product(x: Array, packed: Array, slope: float, out: Array) -> None:
+def _small_product(
+    x: Array, weight: Array, transposed: bool, bias: Array, slope: float, width: int, out: Array
+) -> None:
+    panels = aligned_zeros(out.shape[1] // width, x.shape[1] + 1, width, x)
+    for p in range(len(panels)):
+        if transposed:
+            pack(weight.T, bias, p * width, panels[p])
+        else:
+            pack(weight, bias, p * width, panels[p])
     for block in prange((len(x) + _BLOCK - 1) // _BLOCK):
-        sums, start = np.empty((ROWS, WIDTH), np.float32), np.int64(block) * _BLOCK
-        for p in range(len(packed)):
-            panel, column, width = packed[p], np.uint64(p * WIDTH), min(WIDTH, out.shape[1] - p * WIDTH)
-            for first in range(start, min(start + _BLOCK, len(x)), ROWS):
-                tile(x, first, panel, sums)
-                for n in range(min(ROWS, len(x) - first)):
-                    for c in range(width):
-                        value = sums[n, c]
-                        out[first + n, column + np.uint64(c)] = value if value > 0 else value * slope
+        rows = slice(np.int64(block) * _BLOCK, (np.int64(block) + 1) * _BLOCK)
+        for p in range(len(panels)):
+            multiply(x[rows], panels[p], panels[p, -1], slope, out[rows, p * width :])
 
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None, slope: float = 1.0) -> Tensor:
     """activate(x·weightᵀ + bias) for a matrix `x`, outside autograd."""
     if x.dtype == torch.float32 and weight.numel() <= _SMALL:
-        out = x.new_empty(x.shape[0], weight.shape[0])
-        _small_product(x, panels(weight, bias), float(slope), out)
-        return out
+        outputs, transposed = weight.shape[0], weight.stride(0) == 1
+        width = panel_width(outputs)
+        out = x.new_empty(x.shape[0], outputs + -outputs % width)
+        stored = weight.T if transposed else weight
+        _small_product(x, stored, transposed, NO_BIAS if bias is None else bias, float(slope), width, out)
+        return out[:, :outputs].contiguous() if outputs % width else out
     if not _ONEDNN or (x.dtype == torch.bfloat16 and not _bfloat16_in_onednn()):
         return activate(functional.linear(x, weight, bias), slope)
     if len(x) == 1:  # a lone row would be summed in another order, and its cloud would depend on its batch
@@ -101,22 +106,3 @@ def linear(x: Tensor, layer: Layer) -> Tensor:
     rows = x.reshape(-1, x.shape[-1]).to(dtype)
     y = _Linear.apply(rows, product_weight(layer), layer.bias.to(dtype), layer.slope)
     return y.view(*x.shape[:-1], len(layer.weight))
-
-
-class _WeightedSums(torch.autograd.Function):
-    """Autograd's own backward pass would transpose the large gradient of the values."""
-
-    @staticmethod
-    def forward(ctx: Any, values: Tensor, weights: Tensor) -> Tensor:
-        ctx.save_for_backward(values, weights)
-        return values.mT @ weights
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
-        values, weights = ctx.saved_tensors
-        return weights @ gradient.mT, values @ gradient
-
-
-def weighted_sums(values: Tensor, weights: Tensor) -> Tensor:
-    return _WeightedSums.apply(values, weights.to(values.dtype))

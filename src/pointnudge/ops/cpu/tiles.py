@@ -8,89 +8,118 @@ from typing import Any
 
 import numba
 import numpy as np
-import torch
 from llvmlite import binding, ir
 from numba.core import cgutils
 from numba.extending import intrinsic
-from torch import Tensor
 
-from pointnudge.ops.cpu.kernel import Array, kernel
+from pointnudge.ops.cpu.kernel import Array
 
 _chosen = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
 _FEATURES = (binding.get_host_cpu_features().flatten() if _chosen is None else _chosen).split(",")
 
 HAS_INT8 = "+avx512vnni" in _FEATURES
-_LANES, _VECTORS = (16, 4) if "+avx512f" in _FEATURES else (8, 2)  # so that a tile nearly fills the registers
-ROWS, WIDTH = 6, _LANES * _VECTORS
+_LANES, WIDTHS = (16, (8, 16, 32, 64)) if "+avx512f" in _FEATURES else (8, (8, 16))
+ROWS, WIDTH = 6, WIDTHS[-1]  # of the largest tile, which nearly fills the registers
+
+NO_BIAS = np.zeros(0, np.float32)
+
+_INDEX = ir.IntType(64)
 
 
-def _multiply_add(builder: Any, x: Any, weights: Any, total: Any) -> Any:
-    signature = ir.FunctionType(total.type, [total.type] * 3)
-    if isinstance(total.type.element, ir.IntType):  # each lane adds four products of an unsigned and a signed byte
-        binding.initialize_native_asmparser()  # LLVM's own name for this changes its signature between versions
-        return builder.asm(signature, "vpdpbusd $2, $1, $0", "=v,v,v,0", [x, weights, total], side_effect=False)
-    fused = cgutils.get_or_insert_function(builder.module, signature, f"llvm.fmuladd.v{_LANES}f32")
-    return builder.call(fused, [x, weights, total])
+class _Emitter:
+    """Writes the instructions of `multiply` for panels of one width."""
+
+    def __init__(self, builder: Any, element: Any, width: int) -> None:
+        self.builder, self.lanes, self.width = builder, min(width, _LANES), width
+        self.vector, self.is_integer = ir.VectorType(element, self.lanes), isinstance(element, ir.IntType)
+
+    def address(self, array: Any, *index: Any) -> Any:
+        builder = self.builder
+        pointer = array.data
+        for place, stride in zip(index, cgutils.unpack_tuple(builder, array.strides), strict=False):
+            pointer = builder.gep(pointer, [builder.mul(place, builder.ashr(stride, _INDEX(2)))])
+        return pointer
+
+    def vectors(self, array: Any, *index: Any) -> list[Any]:
+        start = self.builder.bitcast(self.address(array, *index), self.vector.as_pointer())
+        return [self.builder.gep(start, [_INDEX(n)]) for n in range(self.width // self.lanes)]
+
+    def repeated(self, value: Any) -> Any:
+        lone = self.builder.insert_element(self.vector(None), value, _INDEX(0))
+        return self.builder.shuffle_vector(lone, lone, ir.VectorType(ir.IntType(32), self.lanes)(None))
+
+    def multiply_add(self, *terms: Any) -> Any:
+        signature = ir.FunctionType(self.vector, [self.vector] * 3)
+        if self.is_integer:  # each lane adds four products of an unsigned and a signed byte
+            binding.initialize_native_asmparser()  # LLVM's own name for this changes its signature between versions
+            return self.builder.asm(signature, "vpdpbusd $2, $1, $0", "=v,v,v,0", terms, side_effect=False)
+        name = f"llvm.fmuladd.v{self.lanes}f32"
+        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, signature, name), terms)
+
+    def activated(self, value: Any, slope: Any) -> Any:
+        if self.is_integer:
+            return value
+        positive = self.builder.fcmp_ordered(">", value, self.vector(None))
+        return self.builder.select(positive, value, self.builder.fmul(value, self.repeated(slope)))
+
+    def emit(self, x: Any, panel: Any, bias: Any, slope: Any, out: Any) -> None:
+        builder = self.builder
+        count, depth = cgutils.unpack_tuple(builder, x.shape)
+        last = builder.sub(count, _INDEX(1))
+        with cgutils.for_range_slice(builder, _INDEX(0), count, _INDEX(ROWS)) as (first, _):
+            rows = [builder.add(first, _INDEX(n)) for n in range(ROWS)]
+            rows = [builder.select(builder.icmp_signed("<", row, last), row, last) for row in rows]
+            biases = [builder.load(each, align=4) for each in self.vectors(bias)]
+            totals = [[cgutils.alloca_once_value(builder, each) for each in biases] for _ in rows]
+            with cgutils.for_range(builder, depth) as loop:
+                factors = [builder.load(each, align=4) for each in self.vectors(panel, loop.index)]
+                for row, sums in zip(rows, totals, strict=True):
+                    value = self.repeated(builder.load(self.address(x, row, loop.index)))
+                    for factor, total in zip(factors, sums, strict=True):
+                        builder.store(self.multiply_add(value, factor, builder.load(total)), total)
+            for row, sums in zip(rows, totals, strict=True):
+                for total, place in zip(sums, self.vectors(out, row), strict=True):
+                    builder.store(self.activated(builder.load(total), slope), place, align=4)
 
 
 @intrinsic
-def tile(_: Any, x: Any, first: Any, panel: Any, out: Any) -> Any:
-    """In a kernel: `out` (ROWS, WIDTH) becomes the rows of `x` (R, C) from `first` on, times a panel (1 + C, WIDTH).
+def multiply(_: Any, x: Any, panel: Any, bias: Any, slope: Any, out: Any) -> Any:
+    """In a kernel: the first W columns of `out` (R, ≥W) become activate(x·panel + bias), for a panel (C, W).
 
-    Rows past the end repeat the last. All arrays are contiguous, and float32 or int32 (four bytes to an element).
-    Every sum runs over C in order, so a row's result does not depend on its batch.
+    W is one of `WIDTHS`, and only `x` may have strided columns. Arrays are float32, or int32 that hold four bytes
+    each and get no activation. Every sum runs over C in order, so a row's result does not depend on its batch.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        source, weights, target = (
-            context.make_array(signature.args[n])(context, builder, arguments[n]) for n in (0, 2, 3)
-        )
-        count, depth = cgutils.unpack_tuple(builder, source.shape)
-        number, vector = count.type, ir.VectorType(context.get_data_type(x.dtype), _LANES)
+        values = [
+            context.make_array(kind)(context, builder, value) if isinstance(kind, numba.types.Array) else value
+            for kind, value in zip(signature.args, arguments, strict=True)
+        ]
+        for width in WIDTHS:
+            with builder.if_then(builder.icmp_signed("==", builder.extract_value(values[1].shape, 1), _INDEX(width))):
+                _Emitter(builder, context.get_data_type(x.dtype), width).emit(*values)
 
-        def vectors(array: Any, row: Any) -> list[Any]:
-            start = builder.gep(array.data, [builder.mul(row, number(WIDTH))])
-            return [builder.gep(builder.bitcast(start, vector.as_pointer()), [number(n)]) for n in range(_VECTORS)]
-
-        def repeated(value: Any) -> Any:
-            lone = builder.insert_element(vector(None), value, number(0))
-            return builder.shuffle_vector(lone, lone, ir.VectorType(ir.IntType(32), _LANES)(None))
-
-        rows = [builder.add(arguments[1], number(n)) for n in range(ROWS)]
-        rows = [builder.select(builder.icmp_signed("<", r, count), r, builder.sub(count, number(1))) for r in rows]
-        starts = [builder.gep(source.data, [builder.mul(row, depth)]) for row in rows]
-        biases = [builder.load(each, align=4) for each in vectors(weights, number(0))]
-        totals = [[cgutils.alloca_once_value(builder, bias) for bias in biases] for _ in rows]
-        with cgutils.for_range(builder, depth) as loop:
-            factors = [builder.load(each, align=4) for each in vectors(weights, builder.add(loop.index, number(1)))]
-            for start, sums in zip(starts, totals, strict=True):
-                value = repeated(builder.load(builder.gep(start, [loop.index])))
-                for factor, total in zip(factors, sums, strict=True):
-                    builder.store(_multiply_add(builder, value, factor, builder.load(total)), total)
-        for n, sums in enumerate(totals):
-            for total, place in zip(sums, vectors(target, number(n)), strict=True):
-                builder.store(builder.load(total), place, align=4)
-
-    return numba.void(x, numba.intp, panel, out), generate
+    return numba.void(x, panel, bias, numba.float32, out), generate
 
 
-@kernel(parallel=False)
-def _pack(weight: Array, bias: Array, transposed: bool, out: Array) -> None:
-    for p in range(len(out)):
-        first, panel = p * WIDTH, out[p]
-        width = np.uint64(min(WIDTH, len(bias) - first))
+def panel_width(outputs: int) -> int:
+    return next((width for width in WIDTHS if width >= outputs), WIDTH)
+
+
+@numba.njit
+def aligned_zeros(count: int, depth: int, width: int, like: Array) -> Array:
+    """Zeros that start on a cache line. Numba's own arrays may not, and every vector would then straddle two."""
+    room = np.zeros(count * depth * width + 16, like.dtype)
+    start = -np.int64(room.ctypes.data) % 64 // 4
+    return room[start : start + count * depth * width].reshape(count, depth, width)
+
+
+@numba.njit(error_model="numpy")
+def pack(weight: Array, bias: Array, first: int, panel: Array) -> None:
+    """Fill `panel` (C + 1, W) with the `weight` (out, C) and then the `bias` of the outputs from `first` on."""
+    depth, width = np.uint64(weight.shape[1]), np.uint64(min(panel.shape[1], len(weight) - first))
+    for c in range(depth):
         for n in range(width):
-            panel[0, n] = bias[first + n]
-        for c in range(len(panel) - 1):
-            for n in range(width):
-                o = np.uint64(first) + np.uint64(n)
-                panel[c + 1, n] = weight[c, o] if transposed else weight[o, c]
-
-
-def panels(weight: Tensor, bias: Tensor | None) -> Tensor:
-    """A layer as `tile` reads it: for every WIDTH outputs, their biases and then their weights, (P, 1 + C, WIDTH)."""
-    outputs, inputs = weight.shape
-    make = torch.zeros if outputs % WIDTH else torch.empty
-    out, transposed = make(-(-outputs // WIDTH), 1 + inputs, WIDTH, dtype=weight.dtype), weight.stride(0) == 1
-    _pack(weight.T if transposed else weight, weight.new_zeros(outputs) if bias is None else bias, transposed, out)
-    return out
+            panel[c, n] = weight[np.uint64(first) + np.uint64(n), c]
+    for n in range(min(width, len(bias))):
+        panel[depth, n] = bias[np.uint64(first) + np.uint64(n)]

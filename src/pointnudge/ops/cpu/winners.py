@@ -10,11 +10,12 @@ from torch import Tensor
 
 from pointnudge.ops.cpu.kernel import Array, kernel, wide
 from pointnudge.ops.cpu.matrices import product
-from pointnudge.ops.cpu.tiles import HAS_INT8, ROWS, WIDTH, panels, tile
+from pointnudge.ops.cpu.tiles import HAS_INT8, NO_BIAS, ROWS, WIDTH, aligned_zeros, multiply, pack
 from pointnudge.ops.precision import product_dtype
 
-_TILE = 2**20  # elements of a product held at once, per thread
+_TILE = 2**21  # elements of a product held at once, per thread
 _TASK_ROWS = 256  # rows that meet each panel while it is in the cache
+_TILE_ROWS = 2 * ROWS
 _LONG = 128  # rows per segment from which choosing winners in 8 bits pays for recomputing them
 
 
@@ -42,16 +43,21 @@ def segment_max(y: Array, bounds: Array, best: Array, winner: Array) -> None:
 
 @kernel()
 def _product_max(
-    x: Array, scales: Array | None, packed: Array, bounds: Array, step: int, best: Array, winner: Array
+    x: Array, scales: Array | None, weight: Array, bias: Array, bounds: Array, step: int, best: Array, winner: Array
 ) -> None:
     """`segment_max` of a product that is never stored, its rows multiplied by `scales`. A task has `step` segments."""
-    for task in prange((len(best) + step - 1) // step * len(packed)):
-        segment, p = np.int64(task) // len(packed) * step, np.int64(task) % len(packed)
-        sums, top, row = np.empty((ROWS, WIDTH), x.dtype), np.empty(WIDTH, np.float32), np.empty(WIDTH, np.int32)
-        panel, column, end = packed[p], np.uint64(p * WIDTH), bounds[min(segment + step, len(best))]
-        for first in range(bounds[segment], end, ROWS):
-            tile(x, first, panel, sums)
-            for n in range(min(ROWS, end - first)):
+    panels = aligned_zeros((len(weight) + WIDTH - 1) // WIDTH, x.shape[1] + 1, WIDTH, x)
+    for p in range(len(panels)):
+        pack(weight, bias, p * WIDTH, panels[p])
+    for task in prange((len(best) + step - 1) // step * len(panels)):
+        segment, p = np.int64(task) // len(panels) * step, np.int64(task) % len(panels)
+        sums, leaders = aligned_zeros(1, _TILE_ROWS, WIDTH, x)[0], aligned_zeros(1, 2, WIDTH, best)[0]
+        top, row = leaders[0], leaders[1].view(np.int32)
+        panel, column, end = panels[p], np.uint64(p * WIDTH), bounds[min(segment + step, len(best))]
+        for first in range(bounds[segment], end, _TILE_ROWS):
+            count = min(_TILE_ROWS, end - first)
+            multiply(x[first : first + count], panel, panel[-1], 1.0, sums)
+            for n in range(count):
                 r, scale = np.int32(first + n - bounds[segment]), np.float32(1) if scales is None else scales[first + n]
                 for c in range(WIDTH):
                     value, held, holder = np.float32(sums[n, c]) * scale, top[c], row[c]
@@ -117,10 +123,10 @@ def winners(rows: Tensor, bounds: Tensor, weight: Tensor, size: int | None, in_i
     step = max(_TASK_ROWS * count // rows.shape[0], 1)
     if in_int8:  # the processor multiplies unsigned bytes by signed ones; the bias takes the rows' offset away again
         (source, scales, _), (factor, _, totals) = _bytes(rows, 128), _bytes(weight, 0)
-        _product_max(source, scales, panels(factor, -128 * totals), bounds, step, best, winner)
+        _product_max(source, scales, factor, -128 * totals, bounds, step, best, winner)
         _winning_values(rows.view(count, size, -1), weight, winner, best)
     elif rows.dtype == torch.float32:
-        _product_max(rows, None, panels(weight, None), bounds, step, best, winner)
+        _product_max(rows, None, weight, NO_BIAS, bounds, step, best, winner)
     elif size is None:
         segment_max(product(rows, weight.to(rows.dtype)), bounds, best, winner)
     else:
