@@ -27,23 +27,27 @@ class Change:
         origins = sources(points[None, :, :3].contiguous(), clean[None, :, :3].contiguous())[0]
         return cls(clean, points, origins, max(len(points) - len(clean), 0))
 
+    @classmethod
+    def around(cls, clean: Tensor, points: Tensor, centre: Tensor, reach: float) -> "Change":
+        """The part of a scan that lies within `reach` of `centre`."""
+        near_before, near_after = ((each[:, :3] - centre).norm(dim=1) <= reach for each in (clean, points))
+        if not near_before.any():
+            return cls.between(clean, points)
+        if len(points) >= len(clean):  # points keep their places, wherever they go
+            near_after = torch.cat([near_before, torch.ones(len(points) - len(clean), dtype=torch.bool)])
+        return replace(cls.between(clean[near_before, :3], points[near_after, :3]), whole=False)
+
     def _touched(self) -> Tensor:
         """Which clean points moved, went, or are nearest to a new one: (N,)."""
         touched = torch.ones(len(self.clean), dtype=torch.bool).index_fill(0, self.sources, False)
         moved = (self.points[:, :3] != self.clean[self.sources, :3]).any(1)
         return touched.index_fill(0, self.sources[moved], True)
 
-    def drawable(self, focus: Tensor | None = None) -> "Change":
-        """At most `MOST_DRAWN` clean points and what became of them.
-
-        Points that changed come first, then those nearest to `focus` (xyz), or without one a seeded draw.
-        """
+    def drawable(self) -> "Change":
+        """At most `MOST_DRAWN` clean points and what became of them: those that changed, then a seeded draw."""
         if len(self.clean) <= MOST_DRAWN:
             return self
-        if focus is None:
-            order = torch.randperm(len(self.clean), generator=torch.Generator().manual_seed(0))
-        else:
-            order = (self.clean[:, :3] - focus).norm(dim=1).argsort()
+        order = torch.randperm(len(self.clean), generator=torch.Generator().manual_seed(0))
         kept = order[(~self._touched()[order]).byte().argsort(stable=True)[:MOST_DRAWN]].sort().values
         places = torch.full((len(self.clean),), -1).index_copy(0, kept, torch.arange(len(kept)))[self.sources]
         after = places >= 0

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from pointnudge.clouds import padded, valid_mask
+from pointnudge.detection import has_objects, object_of, scan_of
 from pointnudge.evaluation.changes import Change
 from pointnudge.evaluation.rows import Row
 from pointnudge.files import replacing
@@ -20,6 +21,7 @@ from pointnudge.task import task_of
 # "wrong" is for a file that does not say whether the model was right before the attack.
 Outcome = Literal["fooled", "wrong", "wrong already", "withstood"]
 _ORDER: tuple[Outcome, ...] = ("fooled", "wrong", "wrong already", "withstood")
+_SCENE = 4.0  # metres of a scan that are shown around an object
 FOOLING_LOSS = 0.1  # a segmenter counts as fooled once it has lost this share of the points that it had right
 
 
@@ -87,10 +89,18 @@ class Attempt:
             return "withstood"
         return "wrong" if before is None else "fooled"
 
+    @property
+    def box(self) -> Tensor | None:
+        """For a detector, the object's labelled box."""
+        result = self.judged.result
+        return object_of(result.clean[self.position, :1])[0] if has_objects(result.channels) else None
+
     def change(self) -> Change:
         if self.seen is not None:
             return self.seen
         result, position = self.judged.result, self.position
+        if (box := self.box) is not None:
+            return Change.around(*result.pair(position), box[:3], float(box[3:6].norm()) / 2 + _SCENE)
         change = Change.between(*result.pair(position))
         if result.labels.ndim == 1:
             return change
@@ -105,8 +115,9 @@ class Attempt:
         """Write the changed cloud: as .npy exactly as the model saw it, or as .ply in its file's own coordinates."""
         if path.suffix.lower() == ".ply":
             return self.judged.result.write_ply(path, self.position)
+        points = self.judged.result.pair(self.position)[1]
         with replacing(path) as partial, partial.open("wb") as file:
-            np.save(file, self.judged.result.pair(self.position)[1].numpy())
+            np.save(file, (points if self.box is None else scan_of(points)).numpy())
 
 
 class Fate(NamedTuple):

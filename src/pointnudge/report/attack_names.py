@@ -3,7 +3,7 @@
 from pointnudge.evaluation.audit_schema import Findings
 from pointnudge.evaluation.results import Results
 from pointnudge.evaluation.rows import Row
-from pointnudge.report.gallery import Attack
+from pointnudge.report.entries import Attack
 from pointnudge.report.layout import describing
 from pointnudge.report.names import Names, method_name
 from pointnudge.result import Result

@@ -4,8 +4,10 @@ from dataclasses import replace
 
 from pointnudge.evaluation.audit_schema import Findings, ThreatLevel
 from pointnudge.evaluation.results import Results
+from pointnudge.evaluation.scoreboard import Scoreboard
 from pointnudge.report.cells import MISSING, Cell, Table, score_cell, text
-from pointnudge.report.tables import planned_tables, sample_note
+from pointnudge.report.detection import distance_table
+from pointnudge.report.tables import sample_note, scoreboard
 from pointnudge.report.verdict import sentence, threat_title, verdict, words_for
 
 _WORST_CASE = "Worst case"
@@ -33,7 +35,7 @@ def threat_table(audit: Findings, *, attackers: bool = True) -> Table:
         cells = {level["level"]: _level_cell(level) for level in threat["levels"]}
         name = Cell(threat_title(threat), remark=sentence(f"the attacker has {threat['attacker']}") * attackers)
         table.rows.append([name, *(cells.get(level, Cell(MISSING)) for level in levels)])
-    name = Cell(_WORST_CASE, remark="Each example gets whichever attack harms it most." * attackers)
+    name = Cell(_WORST_CASE, remark=f"Each {words_for(audit).example} gets whichever attack harms it most." * attackers)
     if worst := [replace(score_cell(level["worst_case"]), best=True) for level in audit["levels"]]:
         table.rows.append([name, *worst])
     return replace(table, bold="the worst case")
@@ -60,7 +62,10 @@ def paper_table(results: Results, audit: Findings) -> Table:
 
 def class_table(audit: Findings, most: int | None = None) -> Table:
     """The classes that fail first: all that fail, or the first `most`."""
-    levels, classes = [level["name"] for level in audit["levels"]], audit["weak_classes"]
+    levels, classes = (
+        [level["name"] for level in audit["levels"]],
+        [] if "detection" in audit else audit["weak_classes"],
+    )
     about = "Clouds fooled up to each budget, of those in the class that the model had right."
     if most is not None and len(classes) > most:
         about += f" These are the first {most} of {len(classes)}; the report has them all."
@@ -73,6 +78,13 @@ def class_table(audit: Findings, most: int | None = None) -> Table:
     return table
 
 
+def _corruption_table(results: Results, board: Scoreboard) -> Table:
+    table = scoreboard(results, board)
+    return replace(table, about=f"{table.about} They are not part of the worst case.")
+
+
 def further_tables(results: Results, audit: Findings) -> list[Table]:
     """What an audit has beside its threats and its classes."""
-    return planned_tables(results)
+    titles = {threat["name"]: threat_title(threat) for threat in audit["threats"]}
+    tables = [distance_table(audit["detection"], titles)] if "detection" in audit else []
+    return tables + ([_corruption_table(results, audit["corruptions"]["board"])] if audit["corruptions"] else [])

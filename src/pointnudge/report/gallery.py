@@ -1,46 +1,15 @@
-"""The list of clouds and their attacks, as the data that a page's script reads."""
+"""A page's list of clouds, with as many of their points as it has room for."""
 
 import json
-from collections.abc import Iterable
-from typing import Any, NotRequired, TypedDict
+from collections.abc import Callable, Iterable
+from typing import TypedDict
 
-from pointnudge.evaluation.examples import class_name
-from pointnudge.evaluation.failures import Attempt, Fate, Outcome
-from pointnudge.report.cells import counted, text
+from pointnudge.evaluation.failures import Attempt, Fate
+from pointnudge.report.entries import Attack, Case, Cloud, entry
 from pointnudge.report.packing import Arrays, Shape, arrays_of
 
 # With the 3-D library and the rest of a page, these stay under 15 MB.
 LIST_BYTES, GALLERY_BYTES = 3_000_000, 12_200_000
-
-
-class Attack(TypedDict):
-    """One row of the run, as the list names and filters it."""
-
-    threat: str
-    budget: str
-    within: list[str]  # the choices of the budget filter that include it
-    option: str  # what tells `show` to take this row
-
-
-class Case(TypedDict):
-    """One attack on one cloud."""
-
-    attack: int
-    outcome: Outcome
-    before: str  # the model's answers
-    after: str
-    change: str
-    shape: NotRequired[Shape]  # left out when the page is full
-    boxes: NotRequired[Any]
-
-
-class Cloud(TypedDict):
-    number: int
-    name: str
-    label: str
-    up: str
-    frame: list[float] | None  # the 4×4 matrix back to the file's coordinates, row by row
-    cases: list[Case]
 
 
 class Gallery(TypedDict):
@@ -51,52 +20,6 @@ class Gallery(TypedDict):
     command: str  # `show` for the source, as run in the page's folder
     fooled: str  # the task's word for it
     left_out: list[str]  # sentences
-
-
-def _answers(attempt: Attempt) -> tuple[str, str]:
-    judged, position = attempt.judged, attempt.position
-    if judged.result.labels.ndim > 1:
-        before, after = (
-            "not recorded" if each is None else f"{each:.1%} of points right"
-            for each in (attempt.clean_accuracy, attempt.accuracy)
-        )
-        return before, after
-    known = judged.after if judged.before is None and not attempt.changed else judged.before
-    before = "not recorded" if known is None else class_name(judged.result.classes, int(known[position]))
-    return before, class_name(judged.result.classes, int(judged.after[position]))
-
-
-def _change(attempt: Attempt) -> str:
-    """How much of the cloud changed, in words."""
-    if attempt.seen is not None:
-        return "No attack: this is what the defence makes of the cloud."
-    result, (before, after) = attempt.judged.result, attempt.judged.sizes[attempt.position]
-    grown = after - before
-    moved = attempt.changed - abs(grown)
-    shift, l2 = (text(float(each[attempt.position])) for each in (result.max_shift, result.l2))
-    parts = [f"{counted(moved, 'points')} moved"] * (moved > 0)
-    parts += [f"{counted(abs(grown), 'points')} {'added' if grown > 0 else 'removed'}"] * (grown != 0)
-    size = f" Largest shift {shift}; all shifts together (L2) {l2}." * (moved > 0 or grown > 0)
-    return f"{' and '.join(parts) or 'No point changed'}, of {before:,}.{size}"
-
-
-def _cloud(fate: Fate) -> Cloud:
-    result, position = fate.attempts[0].judged.result, fate.attempts[0].position
-    cases: list[Case] = []
-    for attempt in fate.attempts:
-        before, after = _answers(attempt)
-        change = _change(attempt)
-        cases.append(
-            {"attack": attempt.row, "outcome": attempt.outcome, "before": before, "after": after, "change": change}
-        )
-    return {
-        "number": fate.number,
-        "name": result.names[position] if result.names else f"cloud {fate.number}",
-        "label": "" if result.labels.ndim > 1 else class_name(result.classes, int(result.labels[position])),
-        "up": result.up,
-        "frame": None if result.frames is None else result.frames[position].flatten().tolist(),
-        "cases": cases,
-    }
 
 
 class _Queue:
@@ -139,14 +62,21 @@ def _left_out(clouds: list[Cloud], numbers: range, command: str) -> list[str]:
 
 
 def gallery(
-    fates: Iterable[Fate], numbers: range, attacks: dict[int, Attack], command: str, fooled: str = "fooled"
+    fates: Iterable[Fate],
+    numbers: range,
+    attacks: dict[int, Attack],
+    command: str,
+    fooled: str = "fooled",
+    annotate: Callable[[Cloud], None] | None = None,
 ) -> Gallery:
     """The clouds `numbers`. Every cloud's smallest attack gets a place in the 3-D view before any other attack."""
     arrays, clouds, listed = Arrays(), [], 0
     smallest, others = _Queue(arrays), _Queue(arrays)
     classes: tuple[str, ...] = ()
     for fate in fates:
-        cloud = _cloud(fate)
+        cloud = entry(fate)
+        if annotate is not None:
+            annotate(cloud)
         if (size := len(json.dumps(cloud))) + listed > LIST_BYTES and clouds:
             break
         clouds.append(cloud)

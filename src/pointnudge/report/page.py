@@ -21,6 +21,7 @@ from pointnudge.report import audit_tables, drawing
 from pointnudge.report.attack_names import attacks_of_result, attacks_of_run
 from pointnudge.report.audit_figures import audit_figure, threat_figure
 from pointnudge.report.cells import Table, score_cell
+from pointnudge.report.detection import definition, with_boxes
 from pointnudge.report.export import WRITERS
 from pointnudge.report.figures import planned_figure
 from pointnudge.report.gallery import gallery
@@ -81,6 +82,7 @@ def _audit_context(results: Results, audit: Findings) -> dict[str, Any]:
         "audit": audit,
         "verdict": verdict(audit),
         "words": words_for(audit),
+        "definition": definition(audit["detection"]) if "detection" in audit else "",
         "levels": [(f"{level['name'].capitalize()} budget", level["worst_case"]) for level in audit["levels"]],
         "charts": [(threat, _chart(threat_title(threat), threat_figure(audit, threat))) for threat in audit["threats"]],
         "threats": audit_tables.threat_table(audit),
@@ -104,7 +106,8 @@ def run_page(run: SavedRun, numbers: range, page_folder: Path, charts: list[Char
         "presentation": results.presentation,
     }  # fmt: skip
     command = _command(run.folder, page_folder)
-    clouds = gallery(run.fates(numbers), numbers, attacks_of_run(results), command, words_for(audit).fooled)
+    annotate = with_boxes(audit["detection"], results.rows) if audit and "detection" in audit else None
+    clouds = gallery(run.fates(numbers), numbers, attacks_of_run(results), command, words_for(audit).fooled, annotate)
     return (
         _environment()
         .get_template("audit.html" if audit else "experiment.html")

@@ -9,6 +9,7 @@ from pointnudge.evaluation.scoreboard import Scoreboard
 from pointnudge.report.cells import MISSING, Cell, Table, counted, mark_best, score_cell, text, value_cell
 from pointnudge.report.layout import Layout, describing, layouts
 from pointnudge.report.names import METHOD_COLUMNS, Names, heading, meanings
+from pointnudge.report.verdict import words_for
 
 __all__ = ["Table", "every_row", "heading", "planned_tables", "record_table", "sample_note", "scoreboard", "text"]
 
@@ -29,7 +30,8 @@ def _measure_cell(record: Record, name: str, *, heat: bool = False) -> Cell:
 
 def sample_note(results: Results, records: Sequence[Record]) -> str:
     """Sentences on the clouds that `records` were measured on, and on how long their attacks ran."""
-    samples = [f"{counted(clouds, 'clouds')} of {data}" for clouds, data in grouped(records, ["clouds", "data"])]
+    unit = f"{words_for(results.audit).example}s"
+    samples = [f"{counted(clouds, unit)} of {data}" for clouds, data in grouped(records, ["clouds", "data"])]
     sentences = [f"Measured on {' and '.join(samples)}."] if samples else []
     if (share := results.provenance.get("schedule")) and any(record["attack"] != "none" for record in records):
         ran = "its full schedule" if share == 1 else f"{100 * share:g}% of its steps and rounds"

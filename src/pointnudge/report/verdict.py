@@ -14,13 +14,14 @@ class Words(NamedTuple):
     measure: str = "accuracy"
     fooled: str = "fooled"
     right: str = "classified correctly"
+    example: str = "cloud"
 
 
-_WORDS = {"detection": Words("recall", "hidden", "found"), "segmentation": Words(right="labelled correctly")}
+_WORDS = {"objects": Words("recall", "hidden", "found", "object"), "points": Words(right="labelled correctly")}
 
 
 def words_for(audit: Findings | None) -> Words:
-    return _WORDS.get(audit["task"]["name"] if audit else "", Words())
+    return _WORDS.get(audit["task"]["unit"] if audit else "", Words())
 
 
 def sentence(text: str) -> str:
@@ -52,6 +53,16 @@ class Verdict:
     remarks: list[str]  # how the attacks were adapted to the model
 
 
+def _floors(audit: Findings) -> list[str]:
+    """What is proven, if anything is: the certified floor at the largest budget of the first threat that has one."""
+    proven = ([each for each in threat["levels"] if each["certified"]] for threat in audit["threats"])
+    return [
+        f" Against any attack within “{level['described']}”, at least {share(floor)} is proven."
+        for level in next(filter(None, proven), [])[-1:]
+        if (floor := level["certified"])
+    ]
+
+
 def _explanation(audit: Findings) -> str:
     words, clean, robust = words_for(audit), audit["clean_accuracy"], audit["robust_accuracy"]
     if not audit["levels"]:
@@ -63,7 +74,7 @@ def _explanation(audit: Findings) -> str:
     return (
         f"Of {counted(clean['total'], clean['of'])}, {clean['count']:,} are {words.right} without an attack, "
         f"and {after} (95% interval: {score_cell(robust).interval}%). "
-        "That is an upper bound: a stronger attack may exist."
+        "That is an upper bound: a stronger attack may exist." + "".join(_floors(audit))
     )
 
 

@@ -1,11 +1,11 @@
-// Reading the clouds that gallery.py and packing.py put into the page. The first types mirror theirs.
+// Reading the clouds that entries.py, gallery.py and packing.py put into the page. The first types mirror theirs.
 
 /**
  * @typedef {{channels: number, added: number, whole: boolean, clean: number, points: number, sources: number,
  *   labels?: Record<string, number>}} Shape
  * @typedef {{side: "before"|"after"|"both", kind: "labelled"|"detected", corners: number[][]}} Box
  * @typedef {{attack: number, outcome: string, before: string, after: string, change: string, shape?: Shape,
- *   boxes?: Box[]}} Case
+ *   boxes: Box[]}} Case
  * @typedef {{number: number, name: string, label: string, up: string, frame: number[]|null, cases: Case[]}} Cloud
  * @typedef {{threat: string, budget: string, within: string[], option: string}} Attack
  * @typedef {{clouds: Cloud[], attacks: Record<number, Attack>, classes: string[], arrays: Record<number, string>,

@@ -51,7 +51,7 @@ class Viewer {
     const current = (this.current = { cloud, shown, drawing: null });
     const command = `${gallery.command} --index ${cloud.number}`;
     element("cloud-name").textContent = cloud.label ? `${cloud.name}, labelled ${cloud.label}` : cloud.name;
-    element("change").textContent = shown.change + (shown.shape?.whole === false ? " The view may leave some points out." : "");
+    element("change").textContent = shown.change + (shown.shape?.whole === false ? " Part of the cloud may be left out here." : "");
     element("show-command").textContent = command;
     element("save-command").textContent = `${command}${gallery.attacks[shown.attack].option} --out ${this.fileName}.ply`;
     for (const side of SIDES) element(`${side}-caption`).textContent = shown[side];
@@ -61,7 +61,7 @@ class Viewer {
     element("colouring-label").hidden = !shown.shape?.labels;
     element("panes").ariaBusy = String(Boolean(shown.shape));
     if (!shown.shape) return;
-    current.drawing = new Drawing(await unpacked(shown.shape), cloud.up, shown.boxes ?? []);
+    current.drawing = new Drawing(await unpacked(shown.shape), cloud.up, shown.boxes);
     if (this.current !== current) return;
     element("downloads").hidden = !shown.shape.whole;
     if (!sameCloud) this.camera.set({ centre: this.camera.home.centre });
