@@ -37,11 +37,15 @@ class Change:
             near_after = torch.cat([near_before, torch.ones(len(points) - len(clean), dtype=torch.bool)])
         return replace(cls.between(clean[near_before, :3], points[near_after, :3]), whole=False)
 
+    @property
+    def moved(self) -> Tensor:
+        """Which points are not where their source is: (M,)."""
+        return (self.points[:, :3] != self.clean[self.sources, :3]).any(1)
+
     def _touched(self) -> Tensor:
         """Which clean points moved, went, or are nearest to a new one: (N,)."""
         touched = torch.ones(len(self.clean), dtype=torch.bool).index_fill(0, self.sources, False)
-        moved = (self.points[:, :3] != self.clean[self.sources, :3]).any(1)
-        return touched.index_fill(0, self.sources[moved], True)
+        return touched.index_fill(0, self.sources[self.moved], True)
 
     def drawable(self) -> "Change":
         """At most `MOST_DRAWN` clean points and what became of them: those that changed, then a seeded draw."""

@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import TypedDict
 
 from pointnudge.evaluation.failures import Attempt, Fate
 from pointnudge.report.entries import Attack, Case, Cloud, entry
 from pointnudge.report.packing import Arrays, Shape, arrays_of
 
-# With the 3-D library and the rest of a page, these stay under 15 MB.
-LIST_BYTES, GALLERY_BYTES = 3_000_000, 12_200_000
+_LIST_SHARE = 0.4  # the most of the room that the list's words may take
 
 
 class Gallery(TypedDict):
@@ -25,15 +25,15 @@ class Gallery(TypedDict):
 class _Queue:
     """Cases in the order in which they get a place on the page. Once it holds a pageful, no more are packed."""
 
-    def __init__(self, arrays: Arrays) -> None:
-        self.arrays, self.size = arrays, 0
+    def __init__(self, arrays: Arrays, room: int) -> None:
+        self.arrays, self.room = arrays, room
         self.shapes: list[tuple[Case, Shape]] = []
 
     def add(self, case: Case, attempt: Attempt) -> None:
-        if self.size < GALLERY_BYTES:
+        if self.room > 0:
             known = len(self.arrays.texts)
             shape = self.arrays.add(attempt.change().drawable())
-            self.size += len(json.dumps(shape)) + sum(map(len, self.arrays.texts[known:]))
+            self.room -= len(json.dumps(shape)) + sum(map(len, self.arrays.texts[known:]))
             self.shapes.append((case, shape))
 
 
@@ -61,37 +61,42 @@ def _left_out(clouds: list[Cloud], numbers: range, command: str) -> list[str]:
     return sentences
 
 
-def gallery(
-    fates: Iterable[Fate],
-    numbers: range,
-    attacks: dict[int, Attack],
-    command: str,
-    fooled: str = "fooled",
-    annotate: Callable[[Cloud], None] | None = None,
-) -> Gallery:
-    """The clouds `numbers`. Every cloud's smallest attack gets a place in the 3-D view before any other attack."""
-    arrays, clouds, listed = Arrays(), [], 0
-    smallest, others = _Queue(arrays), _Queue(arrays)
-    classes: tuple[str, ...] = ()
-    for fate in fates:
-        cloud = entry(fate)
-        if annotate is not None:
-            annotate(cloud)
-        if (size := len(json.dumps(cloud))) + listed > LIST_BYTES and clouds:
-            break
-        clouds.append(cloud)
-        listed += size
-        classes = fate.attempts[0].judged.result.classes or ()
-        for number, (case, attempt) in enumerate(zip(cloud["cases"], fate.attempts, strict=True)):
-            (others if number else smallest).add(case, attempt)
-    placed = _placed(smallest.shapes + others.shapes, arrays.texts, GALLERY_BYTES - listed)
-    used = {case["attack"] for cloud in clouds for case in cloud["cases"]}
-    return {
-        "clouds": clouds,
-        "attacks": {row: attack for row, attack in attacks.items() if row in used},
-        "classes": list(classes),
-        "arrays": placed,
-        "command": command,
-        "fooled": fooled,
-        "left_out": _left_out(clouds, numbers, command),
-    }
+@dataclass(frozen=True)
+class Listing:
+    """The clouds that a page should show, before its room is known."""
+
+    fates: Iterable[Fate]
+    numbers: range
+    attacks: dict[int, Attack]
+    command: str
+    fooled: str = "fooled"
+    annotate: Callable[[Cloud], None] | None = None
+
+    def fitted(self, room: int) -> Gallery:
+        """In `room` bytes. Every cloud's smallest attack gets a place in the 3-D view before any other attack."""
+        arrays, listed = Arrays(), 0
+        smallest, others = _Queue(arrays, room), _Queue(arrays, room)
+        clouds: list[Cloud] = []
+        classes: tuple[str, ...] = ()
+        for fate in self.fates:
+            cloud = entry(fate)
+            if self.annotate is not None:
+                self.annotate(cloud)
+            if (size := len(json.dumps(cloud))) + listed > _LIST_SHARE * room and clouds:
+                break
+            clouds.append(cloud)
+            listed += size
+            classes = fate.attempts[0].judged.result.classes or ()
+            for number, (case, attempt) in enumerate(zip(cloud["cases"], fate.attempts, strict=True)):
+                (others if number else smallest).add(case, attempt)
+        placed = _placed(smallest.shapes + others.shapes, arrays.texts, room - listed)
+        used = {case["attack"] for cloud in clouds for case in cloud["cases"]}
+        return {
+            "clouds": clouds,
+            "attacks": {row: attack for row, attack in self.attacks.items() if row in used},
+            "classes": list(classes),
+            "arrays": placed,
+            "command": self.command,
+            "fooled": self.fooled,
+            "left_out": _left_out(clouds, self.numbers, self.command),
+        }

@@ -11,8 +11,11 @@ from torch import Tensor
 from pointnudge.evaluation.changes import Change
 
 
-def deflated(content: bytes) -> str:
-    return base64.b64encode(zlib.compress(content)).decode()
+def deflated(*parts: bytes) -> str:
+    """`parts` as one stream, in which each is coded by its own statistics."""
+    stream = zlib.compressobj()
+    blocks = [stream.compress(part) + stream.flush(zlib.Z_BLOCK) for part in parts]
+    return base64.b64encode(b"".join(blocks) + stream.flush()).decode()
 
 
 class Shape(TypedDict):
@@ -22,13 +25,18 @@ class Shape(TypedDict):
     added: int
     whole: bool
     clean: int
-    points: int  # XOR their sources, so that a point that stayed is all zeros
-    sources: int  # less their own index, for the same reason
+    points: int  # as differences from their sources' bits, so that a point that stayed is all zeros
+    sources: int  # less their own index, which most of them equal
     labels: NotRequired[dict[str, int]]
 
 
 def _bits(values: Tensor) -> np.ndarray:
-    return values.float().numpy().view(np.uint32)
+    return values.float().numpy().view(np.int32)
+
+
+def _zigzag(values: np.ndarray) -> np.ndarray:
+    """0, −1, 1, −2, … as 0, 1, 2, 3, …, so that small differences have no high bits."""
+    return (values << 1) ^ (values >> 31)
 
 
 class Arrays:
@@ -40,11 +48,11 @@ class Arrays:
 
     def _add(self, words: np.ndarray) -> int:
         # Like bytes of like columns side by side: signs and exponents then compress well.
-        planes = np.ascontiguousarray(words.T, "<u4").view(np.uint8).reshape(-1, 4).T.tobytes()
-        key = sha256(planes).digest()
+        planes = np.ascontiguousarray(words.T, "<u4").view(np.uint8).reshape(-1, 4).T
+        key = sha256(planes.tobytes()).digest()
         if key not in self._numbers:
             self._numbers[key] = len(self.texts)
-            self.texts.append(deflated(planes))
+            self.texts.append(deflated(*(plane.tobytes() for plane in planes)))
         return self._numbers[key]
 
     def add(self, change: Change) -> Shape:
@@ -54,7 +62,7 @@ class Arrays:
             "added": change.added,
             "whole": change.whole,
             "clean": self._add(clean),
-            "points": self._add(_bits(change.points) ^ clean[sources]),
+            "points": self._add(_zigzag(_bits(change.points) - clean[sources])),
             "sources": self._add(sources - np.arange(len(sources))),
         }
         if labels := change.clean_labels | change.labels:

@@ -2,37 +2,28 @@
 
 import os
 import shlex
-from functools import cache
-from math import ceil
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
 from matplotlib.figure import Figure
-from plotly.offline import get_plotlyjs
 
 from pointnudge.evaluation.audit_schema import Findings
-from pointnudge.evaluation.failures import FOOLING_LOSS, fates_in
+from pointnudge.evaluation.failures import fates_in
 from pointnudge.evaluation.results import Results
 from pointnudge.experiments.saved import SavedRun
 from pointnudge.files import write_output
 from pointnudge.report import audit_tables, drawing
 from pointnudge.report.attack_names import attacks_of_result, attacks_of_run
 from pointnudge.report.audit_figures import audit_figure, threat_figure
-from pointnudge.report.cells import Table, score_cell
 from pointnudge.report.detection import definition, with_boxes
-from pointnudge.report.export import WRITERS
 from pointnudge.report.figures import planned_figure
-from pointnudge.report.gallery import gallery
+from pointnudge.report.gallery import Listing
 from pointnudge.report.names import method_name
-from pointnudge.report.packing import deflated
+from pointnudge.report.rendering import rendered
 from pointnudge.report.summary import summary
 from pointnudge.report.tables import every_row, planned_tables, sample_note
 from pointnudge.report.verdict import threat_title, verdict, words_for
 from pointnudge.result import Result
-
-_COLUMNS = 10  # the most that fit across a screen or a sheet of paper
 
 
 class Chart(NamedTuple):
@@ -43,30 +34,6 @@ class Chart(NamedTuple):
 
 def _chart(caption: str, figure: Figure) -> Chart:
     return Chart(caption, figure, drawing.with_fonts(figure))
-
-
-def _narrow(table: Table) -> list[Table]:
-    return table.parts(max(ceil((len(table.headings) - table.keys) / max(_COLUMNS - table.keys, 3)), 1))
-
-
-def _copies(table: Table) -> dict[str, list[str]]:
-    """What the page's buttons copy: for each format, the table without and with its intervals."""
-    return {suffix: [write(table.without_intervals()), write(table)] for suffix, write in WRITERS.items()}
-
-
-def _source(name: str) -> Markup:
-    """A script or style sheet as it is written, where including it would read its braces as a template's."""
-    return Markup((Path(__file__).with_name("templates") / name).read_text(encoding="utf-8"))
-
-
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("pointnudge.report"), autoescape=True, trim_blocks=True, undefined=StrictUndefined
-    )
-    environment.filters.update(narrow=_narrow, copies=_copies, image=drawing.as_image, score=score_cell)
-    environment.globals.update(plotly=deflated(get_plotlyjs().encode()), fooling_loss=FOOLING_LOSS, source=_source)
-    return environment
 
 
 def _command(source: Path, page_folder: Path) -> str:
@@ -96,39 +63,42 @@ def _planned_charts(results: Results) -> list[Chart]:
     return [_chart(spec["caption"], planned_figure(results, spec)) for spec in results.presentation.get("charts", [])]
 
 
-def run_page(run: SavedRun, numbers: range, page_folder: Path, charts: list[Chart] | None = None) -> str:
-    """The report of an audit or an experiment, with its clouds `numbers`."""
-    results, audit = run.results, run.results.audit
-    context = _audit_context(results, audit) if audit else {
+def _experiment_context(results: Results, charts: list[Chart] | None) -> dict[str, Any]:
+    return {
         "charts": _planned_charts(results) if charts is None else charts,
         "tables": planned_tables(results),
         "sample": sample_note(results, results.table()),
         "presentation": results.presentation,
-    }  # fmt: skip
-    command = _command(run.folder, page_folder)
-    annotate = with_boxes(audit["detection"], results.rows) if audit and "detection" in audit else None
-    clouds = gallery(run.fates(numbers), numbers, attacks_of_run(results), command, words_for(audit).fooled, annotate)
-    return (
-        _environment()
-        .get_template("audit.html" if audit else "experiment.html")
-        .render(
-            title=results.title,
-            gallery=clouds,
-            every_row=every_row(results),
-            notes=results.notes,
-            provenance=results.provenance,
-            **context,
-        )
+    }
+
+
+def run_page(run: SavedRun, numbers: range, page_folder: Path, charts: list[Chart] | None = None) -> str:
+    """The report of an audit or an experiment, with its clouds `numbers` and any `charts` that are drawn already."""
+    results, audit = run.results, run.results.audit
+    listing = Listing(
+        run.fates(numbers),
+        numbers,
+        attacks_of_run(results),
+        _command(run.folder, page_folder),
+        words_for(audit).fooled,
+        with_boxes(audit["detection"], results.rows) if audit and "detection" in audit else None,
+    )
+    return rendered(
+        "audit.html" if audit else "experiment.html",
+        listing,
+        title=results.title,
+        every_row=every_row(results),
+        notes=results.notes,
+        provenance=results.provenance,
+        **_audit_context(results, audit) if audit else _experiment_context(results, charts),
     )
 
 
 def result_page(result: Result, source: Path, numbers: range, page_folder: Path) -> str:
     """A page of the clouds `numbers` of one attack's result."""
-    clouds = gallery(fates_in(result, numbers), numbers, attacks_of_result(result), _command(source, page_folder))
-    title = f"{method_name(result.attack)}, within {result.budget}"
-    return (
-        _environment().get_template("base.html").render(title=title, gallery=clouds, notes=result.notes, provenance={})
-    )
+    listing = Listing(fates_in(result, numbers), numbers, attacks_of_result(result), _command(source, page_folder))
+    title = f"Attack: {method_name(result.attack)}. Budget: {result.budget}."
+    return rendered("base.html", listing, title=title, notes=result.notes, provenance={})
 
 
 def write_report(results: Results, folder: Path) -> None:

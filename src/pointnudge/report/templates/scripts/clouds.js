@@ -52,7 +52,7 @@ async function unpacked(shape) {
   const cleanBits = await columnsOf(shape.clean, shape.channels);
   const sources = (await columnsOf(shape.sources))[0].map((offset, n) => offset + n);
   const pointBits = (await columnsOf(shape.points, shape.channels)).map((column, channel) =>
-    column.map((bits, n) => bits ^ cleanBits[channel][sources[n]]),
+    column.map((zigzag, n) => cleanBits[channel][sources[n]] + ((zigzag >>> 1) ^ -(zigzag & 1))),
   );
   const [clean, points] = [cleanBits, pointBits].map((columns) => columns.map((bits) => new Float32Array(bits.buffer)));
   /** @type {Record<string, Int32Array>} */

@@ -71,6 +71,7 @@ class Viewer {
   /** Draw once for however many changes come before the next frame. @param {("before"|"after")[]} sides */
   redraw(...sides) {
     for (const side of sides) this.stale.add(side);
+    element("panes").ariaBusy = "true";
     if (this.waiting) return;
     this.waiting = true;
     this.drawn = this.drawn.then(() => this.draw()).catch(reportError);
@@ -82,7 +83,7 @@ class Viewer {
     this.waiting = false;
     const drawing = this.current?.drawing;
     const size = element("before").clientWidth;
-    if (!drawing || !size) return;
+    if (!drawing || !size) return; // it is still being unpacked, or is not shown
     const stale = this.stale;
     this.stale = new Set();
     /** @type {Look} */
@@ -104,7 +105,7 @@ class Viewer {
       await plotly.react(side, drawing[side](look).filter((trace) => trace.x.length), layout, { displayModeBar: false });
     }
     element("legend").replaceChildren(...drawing.legend(look));
-    if (drawing === this.current.drawing) element("panes").ariaBusy = "false";
+    if (!this.waiting && drawing === this.current.drawing) element("panes").ariaBusy = "false";
   }
 
   /** Printing lays the page out anew, which empties a WebGL canvas. Plain copies take the scenes' places. */
@@ -112,6 +113,7 @@ class Viewer {
     for (const side of SIDES) {
       const scene = element(side).querySelector("canvas");
       if (!scene) continue;
+      element(side)._fullLayout.scene._scene.glplot.redraw(); // a canvas can be read only just after it is drawn
       const still = Object.assign(element(`${side}-still`), { width: scene.width, height: scene.height });
       still.getContext("2d").drawImage(scene, 0, 0);
     }
