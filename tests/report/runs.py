@@ -19,7 +19,7 @@ def toy_threats():
 
     return [
         threat("one", "One point moves", "sparse-search:rounds=2", points=1),
-        threat("wide", "All points move", "gradient:steps=3,step=point,loss=margin,epsilon={radius}"),
+        threat("dense", "All points move", "gradient:steps=3,step=point,loss=margin,epsilon={radius}"),
         threat("extra", "Points are added", "sparse-search:adds=true,rounds=2", points=2),
         pn.Threat("lose", attacks=["remove-search"], budgets={"large": pn.Budget(points=1)}),
     ]

@@ -30,7 +30,7 @@ def test_every_cloud_is_listed_with_the_smallest_attack_of_each_threat(audited):
     assert outcomes.count("fooled") == results.audit["clean_accuracy"]["count"] - results.robust_accuracy.count
     for number, cloud in enumerate(listed[1:], 1):
         rows = [results.rows[case["attack"]] for case in cloud["cases"]]
-        for threat in ("one", "wide", "extra", "lose"):
+        for threat in ("one", "dense", "extra", "lose"):
             fooling = [row for row in results.rows if row["threat"] == threat and not row["per_cloud"]["right"][number]]
             assert [row for row in rows if row["threat"] == threat] == fooling[:1]
         assert [row["level"] for row in rows] == sorted((row["level"] for row in rows), key=list(RADII).index)
@@ -98,8 +98,8 @@ def test_files_of_format_1_show_and_export(name, tmp_path):
 
 
 def test_a_full_page_keeps_the_smallest_attacks_and_says_what_it_leaves_out(audited):
-    found = Listing(SavedRun(*audited).fates(range(12)), range(12), {}, "pointnudge show .").fitted(8_000)
-    assert all("shape" in cloud["cases"][0] for cloud in found["clouds"]) and len(json.dumps(found)) < 8_500
+    found = Listing(SavedRun(*audited).fates(range(12)), range(12), {}, "pointnudge show .").fitted(12_000)
+    assert all("shape" in cloud["cases"][0] for cloud in found["clouds"]) and len(json.dumps(found)) < 12_500
     assert f"pointnudge show . --index {len(found['clouds'])}-11" in found["left_out"][0]
     assert "cannot be viewed here" in found["left_out"][1]
 

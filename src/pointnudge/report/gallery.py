@@ -9,7 +9,7 @@ from pointnudge.evaluation.failures import Attempt, Fate
 from pointnudge.report.entries import Attack, Case, Cloud, entry
 from pointnudge.report.packing import Arrays, Shape, arrays_of
 
-_LIST_SHARE = 0.4  # the most of the room that the list's words may take
+_LIST_SHARE = 0.5  # the most of the room that the list's words may take
 
 
 class Gallery(TypedDict):
