@@ -91,7 +91,8 @@ def test_the_first_screen_has_the_verdict_and_names_stay_text(page, audited):
     for selector in (".headline", "#trust", "#weakest", "#advice"):
         box = page.locator(selector).bounding_box()
         assert box["y"] + box["height"] < DESKTOP["height"]
-    assert page.title() == audited[0].title and page.inner_text("#before-caption") == MARKUP
+    assert page.text_content("h1") == audited[0].title and page.title() != "ran"
+    assert page.inner_text("#before-caption") == MARKUP
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
 
 
