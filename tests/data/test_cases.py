@@ -1,5 +1,6 @@
 """Small made-up files and data sets, each of a kind that is easily misread."""
 
+import shutil
 from pathlib import Path
 
 import h5py
@@ -91,8 +92,10 @@ def test_shapenetpart_folders_give_parts_and_categories(restored):
     assert np.allclose(restored(data, 1), rows[:, :3], atol=1e-6)
 
 
-def test_shapenetpart_h5_labels_each_point_or_each_object():
-    path = SETS / "shapenetpart-h5/ply_data_test0.h5"
+def test_shapenetpart_h5_labels_each_point_or_each_object(tmp_path):
+    path = shutil.copytree(SETS / "shapenetpart-h5", tmp_path / "hdf5_data") / "ply_data_test0.h5"
+    path.with_name("all_object_categories.txt").write_text("Airplane\t02691156\n")
+    path.with_name("test_hdf5_file_list.txt").write_text("ply_data_test0.h5\n")
     data, categories = load_data(path.parent), stored(path, "label")[:, 0].tolist()
     assert np.array_equal(data.labels, stored(path, "pid"))
     assert (data.points[:, 0, 3].tolist(), data.up, data.task.name) == (categories, "y", "part segmentation")

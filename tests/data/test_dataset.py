@@ -55,3 +55,8 @@ def test_unnamed_labels_must_fit_the_model(data):
 
 def test_repr_is_short(data):
     assert repr(data) == "Dataset(points=(3, 5, 3), labels=(3,), classes=3, up='y')"
+
+
+def test_the_values_decide_a_frame_that_is_not_given():
+    corners = torch.cat([torch.eye(3), -torch.eye(3)])[None]
+    assert [Dataset(points).frame for points in (corners, 20 * corners, corners + 1)] == ["unit", "file", "file"]

@@ -100,6 +100,7 @@ def test_paths_without_clouds_are_refused(tmp_path, saved, refused):
         ("drive/velodyne/a.xyz", "drive/velodyne/b.xyz"),
         ("2024-05-01/a.xyz", "2024-05-02/a.xyz"),
         ("scene0001_00/a.xyz", "scene0002_00/a.xyz"),
+        ("north/lidar/a.xyz", "south/lidar/a.xyz"),
         ("raw/a.xyz", "processed/a.xyz"),
         ("a.xyz", "extra/a.xyz"),
     ],

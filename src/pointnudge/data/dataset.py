@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from pointnudge.channels import named
-from pointnudge.clouds import unequal
+from pointnudge.clouds import Clouds, in_unit_sphere, unequal
 from pointnudge.data.classes import check_labels, listed, positions
 from pointnudge.errors import PointnudgeError
 from pointnudge.task import IGNORED, Task
@@ -45,6 +45,7 @@ class Dataset:
         channels: the name of each column of `points`. Left out, only what the values prove is named.
         task: what the labels ask of a model. Left out, their shape decides.
         frame: "unit" (y up, centred, in the unit sphere) or "file" (the coordinates as they came).
+            Left out, the values decide.
         digests: for each cloud read from a file, a hash of it as stored, whatever the seed and frame; else "".
         origin: what `load_data` read, so that it can be read again in a model's frame. Changed copies have none.
     """
@@ -60,7 +61,7 @@ class Dataset:
     notes: tuple[str, ...] = ()
     channels: tuple[str, ...] = ()
     task: Task | None = None
-    frame: str = "file"
+    frame: str = ""
     digests: tuple[str, ...] = ()
     origin: "Source | None" = field(default=None, init=False)
 
@@ -74,6 +75,12 @@ class Dataset:
         if self.labels is not None and len(self.labels) != len(self):
             raise PointnudgeError(f"there are {len(self.labels)} labels for {len(self)} clouds")
         object.__setattr__(self, "channels", named(self.points, self.channels))
+        if not self.frame:
+            first = Clouds(self.points[:16], None if self.lengths is None else self.lengths[:16])
+            is_unit = (
+                self.up == "y" and first.points.ndim == 3 and first.points[..., 2:].numel() and in_unit_sphere(first)
+            )
+            object.__setattr__(self, "frame", "unit" if is_unit else "file")
         if not self.names:
             object.__setattr__(self, "names", tuple(map(str, range(len(self)))))
         if not len(self.frames):

@@ -154,7 +154,7 @@ class Source:
             notes=tuple(notes),
             channels=channels,
             task=self.task,
-            frame=self.frame,
+            frame="" if (self.frame, self.frame_is) == ("file", "presumed") else self.frame,
             digests=tuple(cloud.digest for cloud in clouds),
         )
 

@@ -72,15 +72,16 @@ def _unchanged(data: Dataset, loaded: Dataset) -> bool:
 def _framed(victim: Victim, source: Source, stands: bool) -> Source:
     """`source` for an undefended victim. If its frame `stands`, it is left only for one that is clearly better."""
     whole = replace(source, entries=source.pool or source.entries, pool=())  # a small limit must not blur the evidence
-    kept = replace(source, frame_is="fixed", frame=victim.frame or source.frame)
-    if _suits(victim.frame, whole):
-        return kept
+    if victim.frame != "file" and _is_normalised(whole):
+        return replace(source, frame_is="fixed", frame="unit")
+    if victim.frame == source.frame:
+        return replace(source, frame_is="fixed")
     first = whole.read([0])
     if victim.frame is not None and (first.labels is None or source.frame_is == "open"):
         how = "centred, y up and in the unit sphere" if victim.frame == "unit" else "in their files' own coordinates"
         return source.reframed(victim.frame).noting(f"{victim.name} takes clouds {how} (--frame {victim.frame}).")
     if first.labels is None:
-        return kept if stands else _without_labels(victim, source, first)
+        return replace(source, frame_is="fixed") if stands else _without_labels(victim, source, first)
     right = _measured(victim, whole, first.labels.ndim == 2)
     chosen = _best(right, Reading(victim.frame or source.frame) if stands else None)
     if stands and chosen == Reading(source.frame):
@@ -88,11 +89,12 @@ def _framed(victim: Victim, source: Source, stands: bool) -> Source:
     return source.reframed(*chosen).noting(f"Reading the clouds with {chosen}: {_accuracies(right)}.")
 
 
-def _suits(declared: str | None, source: Source) -> bool:
-    if declared == "unit" and source.frame == "file" and source.frame_is == "presumed":
-        sample = spread_over(source, 16)  # arrays that are normalised already stay as they are, bit for bit
-        return in_unit_sphere(Clouds(sample.points, sample.lengths))
-    return declared == source.frame
+def _is_normalised(source: Source) -> bool:
+    """Whether `source` is arrays that are in the unit sphere as stored. They stay as they are, bit for bit."""
+    if (source.frame, source.frame_is) != ("file", "presumed"):
+        return False
+    sample = spread_over(source, 16)
+    return in_unit_sphere(Clouds(sample.points, sample.lengths))
 
 
 def _without_labels(victim: Victim, source: Source, first: Dataset) -> Source:

@@ -84,8 +84,9 @@ def open_tree(folder: Path, request: Request) -> Source:
     lists = split_lists(folder, files)
     if not (files := [path for path in files if path not in lists]):
         raise PointnudgeError(f"{folder}: holds no file of a known type: {' '.join(SUFFIXES)}")
-    if _are_one_set(files) and (files[0].parent == folder or release_of(files[0])) and not lists:
-        return open_arrays(files, request).noting(*own)
+    arrays = [path for path in files if path.suffix.lower() != ".txt"]  # beside arrays, text is their paperwork
+    if arrays and _are_one_set(arrays, folder) and (not lists or release_of(arrays[0])):
+        return open_arrays(arrays, request).noting(*own)
     places = places_of(folder, files, lists)
     nested = {path: place for path, place in places.items() if place.folders}
     level, unnamed = class_level(nested.values()) if nested else (None, ())
@@ -100,9 +101,10 @@ def open_tree(folder: Path, request: Request) -> Source:
     return replace(source, has_splits=any(place.split for place in places.values()))
 
 
-def _are_one_set(files: list[Path]) -> bool:
-    """Whether the files are arrays in one folder that each may hold many clouds."""
-    arrays = all(path.suffix.lower() in CONTAINERS and path.parent == files[0].parent for path in files)
+def _are_one_set(files: list[Path], folder: Path) -> bool:
+    """Whether the files are arrays side by side that each may hold many clouds: in `folder`, or a release's."""
+    home = files[0].parent if release_of(files[0]) else folder
+    arrays = all(path.suffix.lower() in CONTAINERS and path.parent == home for path in files)
     return arrays and all(path.suffix.lower() != ".npy" or release_of(path) or label_file(path) for path in files)
 
 

@@ -14,6 +14,7 @@ _NO_CLASS = re.compile(
     r"|labels?|annotations|inputs?|outputs?|ply|pcd|la[sz]|xyz|npy|h5"
     r"|(seq|sequence|scene|scan|area|room|day|run|session|drive|batch|frame|site|split|fold|tile)\d.*|20[0-3]\d[01]\d\d\d.*"
 )
+_SENSOR = re.compile("(?i)velodyne|lidar")  # the folder above such a one is a recording
 _KNOWN_CLASSES = {plain(name) for names in CLASS_SETS.values() for name in names}
 
 
@@ -74,6 +75,8 @@ def class_level(places: Collection[Place]) -> tuple[int | None, tuple[str, ...]]
     bare = set(map(plain, names))
     if not names:
         return None, ()
-    if bare <= _KNOWN_CLASSES or (len(names) > 1 and sum(map(bool, map(_NO_CLASS.fullmatch, bare))) <= len(bare) / 2):
+    recorded = all(any(map(_SENSOR.match, each.folders[depth + 1 :])) for each in places)
+    plausible = len(names) > 1 and sum(map(bool, map(_NO_CLASS.fullmatch, bare))) <= len(bare) / 2
+    if bare <= _KNOWN_CLASSES or (plausible and not recorded):
         return depth, ()
     return None, (f"The folder names {listed(names, 3)} do not look like classes, so they give no labels.",)
