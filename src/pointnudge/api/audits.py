@@ -37,7 +37,7 @@ def _run(audit: Audit, store: Store, scheduler: str | None, invocation: Invocati
         results.audit["corruptions"] = corruption_accuracy(victim, study.data, audit.corruptions, seed=study.seed)
     if study.task == DETECTION:
         results.audit["detection"] = detection_findings(study, store, results)
-    results.audit["advice"] = advice(results.audit, victim, invocation)
+    results.audit["advice"] = advice(results.audit, victim, study.seed, invocation)
     return results
 
 

@@ -88,8 +88,8 @@ class LabelSearch(PlacementAttack):
 
     @torch.no_grad()
     def run(self, problem: Problem) -> Tensor:
-        few = problem.budget.points is not None
-        space = _Placements(problem, self.adds, self.clumps) if few else _Shifts(problem)
+        problem = self.few(problem)
+        space = _Placements(problem, self.adds, self.clumps) if problem.budget.points else _Shifts(problem)
         clean = problem.clean
         result = torch.cat([clean, clean[:, :1].expand(-1, problem.movable * self.adds, -1)], 1)
         scale = torch.full_like(clean[:, :1, :1], torch.inf)  # at which each cloud's best candidate fools the victim

@@ -22,6 +22,7 @@ class QuerySearch(PlacementAttack):
 
     @torch.no_grad()
     def run(self, problem: Problem) -> Tensor:
+        problem = self.few(problem)
         search = Search(problem, Forward(), adds=self.adds, queries=self.queries)
         steps = self.steps if self.queries is None else self.queries - 2
         probes, measuring = max(self.probes // problem.movable, 1), len(formations(problem.movable))

@@ -36,6 +36,7 @@ class SparseSearch(PlacementAttack):
             raise PointnudgeError("sparse-search settings fewest and adds cannot be combined")
 
     def run(self, problem: Problem) -> Tensor:
+        problem = self.few(problem)
         return self._fewest(problem) if self.fewest else self._search(problem).result
 
     def _search(self, problem: Problem) -> Search:

@@ -38,13 +38,13 @@ def _harden(threats: list[str], level: str, invocation: Invocation | None) -> st
     return _command("harden", invocation, [*chosen, "--level", level], "hardened.safetensors")
 
 
-def _audit_again(invocation: Invocation | None, option: str, value: str) -> str:
+def _audit_again(invocation: Invocation | None, option: str, value: str | int) -> str:
     if invocation is None:
         return f"pn.audit(victim, data, {option}={value!r})"
-    return _command("audit", invocation, [f"--{option}", value], value)
+    return _command("audit", invocation, [f"--{option}", str(value)], f"{option}-{value}")
 
 
-def advice(findings: Findings, victim: Victim, invocation: Invocation | None) -> list[Advice]:
+def advice(findings: Findings, victim: Victim, seed: int, invocation: Invocation | None) -> list[Advice]:
     """What to do next. A remedy is named only for the threats that it has been measured to help against."""
     if not findings["trusted"]:
         return [{"text": "Remove the cause of each doubt, then run the audit again.", "command": ""}]
@@ -58,7 +58,10 @@ def advice(findings: Findings, victim: Victim, invocation: Invocation | None) ->
         return [{"text": "Check the saved scans, each of which hides one object.", "command": command}]
     trainable = [name for name in harmful if name in _TRAINABLE]
     if not trainable or victim.task == DETECTION or not isinstance(victim.model, nn.Module):
-        return []
+        text = (
+            "Check that these figures hold with other random draws, and set the two audits side by side with compare."
+        )
+        return [{"text": text, "command": _audit_again(invocation, "seed", seed + 1)}]
     text = (
         f"Over a quarter of the accuracy is lost to {' and '.join(trainable)}. Fine-tune the model against that. "
         "This command ends with an audit of before and after."

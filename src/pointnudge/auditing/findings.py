@@ -69,7 +69,7 @@ def findings(results: Results, audit: Audit, certificate: Certificate | None) ->
     return {
         "task": {"name": task.name, "unit": task.unit},
         "clean_accuracy": clean,
-        "robust_accuracy": levels[-1]["worst_case"],
+        "robust_accuracy": worst_case(rows),
         "trusted": not doubts,
         "doubts": doubts,
         "complete": not audit.not_run,

@@ -8,6 +8,7 @@ So a placement has a formation: how many clumps its points make, and how far out
 through is measured on each cloud, from how much the victim's scores change.
 """
 
+from dataclasses import replace
 from typing import Literal
 
 import torch
@@ -60,8 +61,11 @@ def within(problem: Problem, positions: Tensor, distance: Tensor) -> Tensor:
 
 
 def formations(count: int) -> list[tuple[int, float]]:
-    """The ways to place `count` points that are worth trying: a number of clumps, and a share of the reach."""
-    clumps = sorted({max(count // size, 1) for size in _CLUMP_SIZES}, reverse=True)
+    """The ways to place `count` points that are worth trying: a number of clumps, and a share of the reach.
+
+    The largest clump comes first, so it is taken when no formation shows an effect: it is the likeliest to pass.
+    """
+    clumps = sorted({max(count // size, 1) for size in _CLUMP_SIZES})
     return [(number, share) for share in _REACH_SHARES for number in clumps]
 
 
@@ -94,6 +98,19 @@ def placed(problem: Problem, positions: Tensor) -> tuple[Tensor, Tensor]:
     return problem.project(torch.where((owner < index.shape[1])[:, :, None], moved, clean)), index
 
 
+def bunched(problem: Problem, xyz: Tensor, index: Tensor, positions: Tensor, clump: Tensor, slack: Tensor) -> Tensor:
+    """`xyz` with no point of a clump more than `slack` ahead of the last.
+
+    Points that start farther from their clump's position fall short of it, which would string the clump out.
+    """
+    origins, reached = ops.gather(problem.clean, index), ops.gather(xyz, index)
+    short = (positions - reached).norm(dim=2)
+    last = torch.zeros_like(short).scatter_reduce_(1, clump, short, "amax").gather(1, clump)
+    shifts = reached - origins
+    back = ((last - short)[:, :, None] - slack) / shifts.norm(dim=2, keepdim=True).clamp(min=1e-30)
+    return xyz.scatter(1, index[:, :, None].expand_as(reached), reached - shifts * back.clamp(0, 1))
+
+
 class PlacementAttack(Attack):
     """The settings that the searches over placements share."""
 
@@ -101,6 +118,12 @@ class PlacementAttack(Attack):
 
     adds: bool = Field(False, description="add new points, as a spoofed sensor would, rather than move the cloud's")
     clumps: bool = Field(True, description="find out whether points must move in clumps to get through a filter")
+
+    def few(self, problem: Problem) -> Problem:
+        """`problem` with a limit on points. An L2 budget alone does the most harm when two points share it."""
+        if problem.budget.limits().keys() != {"l2"}:
+            return problem
+        return replace(problem, budget=replace(problem.budget, points=min(2, problem.movable)))
 
     @property
     def changes(self) -> Literal["moves", "adds"]:  # type: ignore[override]

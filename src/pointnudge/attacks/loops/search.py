@@ -7,11 +7,12 @@ from torch import Tensor
 
 from pointnudge import ops
 from pointnudge.attacks.loops.forward import Forward
-from pointnudge.attacks.loops.placement import added, formations, placed, reach, sites, within
+from pointnudge.attacks.loops.placement import added, bunched, formations, placed, reach, sites, within
 from pointnudge.attacks.problem import Problem
 
 _PATIENCE = 8  # attempts after which the clouds still standing are worth preparing for many more
 _CLUMP_WIDTH = 0.01  # as a share of the reach; exact copies of a point might be merged
+_CLUMP_LENGTH = 0.1  # likewise: how far its points may trail each other
 
 
 @dataclass
@@ -83,6 +84,8 @@ class Search:
         follows = (state.clump != torch.arange(problem.movable, device=positions.device))[:, :, None]
         positions = within(problem, ops.gather(positions, state.clump), state.share * state.reach)
         xyz, index = (added if self._adds else placed)(problem, positions + follows * state.offsets)
+        if not self._adds and follows.any():
+            xyz = bunched(problem, xyz, index, positions, state.clump, _CLUMP_LENGTH * state.reach)
         passed = self._forward(problem, xyz.requires_grad_(gradient), None if self._adds else index)
         margin = problem.goal.margin(passed.scores)
         if gradient:
@@ -147,7 +150,8 @@ class Search:
 
     def release(self) -> None:
         """Go on from the best placement of all, with each point free to leave its clump."""
-        self._form(torch.zeros_like(self._rows))
+        count = self.problem.movable
+        self._form(torch.full_like(self._rows, formations(count).index((count, 1.0))))
         self.state.best, self.state.lowest = self.state.overall_best, self.state.overall
 
     def proposal(self, step: int, steps: int, fresh: int) -> Tensor:
