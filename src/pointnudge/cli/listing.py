@@ -1,3 +1,5 @@
+from importlib.resources import files
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument
@@ -19,24 +21,50 @@ def _methods(kind: Any) -> list[dict[str, Any]]:
     ]
 
 
+def _threats() -> list[dict[str, Any]]:
+    from pointnudge.auditing.suite import CORRUPTIONS, standard_threats
+
+    attacks = [
+        {
+            "name": name,
+            "for": suite,
+            "about": threat.heading,
+            "largest budget": f"{threat.budgets[threat.levels[-1]]}{' (lengths in cloud radii)' * threat.relative}",
+        }
+        for suite in sorted(Path(each.name).stem for each in files("pointnudge.auditing").joinpath("suites").iterdir())
+        for name, threat in standard_threats(suite).items()
+    ]
+    about = "Natural corruptions, outside the worst case"
+    return [*attacks, {"name": CORRUPTIONS, "for": "all", "about": about, "largest budget": "severity 5"}]
+
+
+def _described(network: Any) -> str:
+    from pointnudge.data import MODELNET40
+
+    kind = "ModelNet classes" if network.class_names == MODELNET40 else "classes"
+    return f"{type(network).__name__}, {len(network.class_names)} {kind}"
+
+
 def _catalogue() -> dict[str, list[dict[str, Any]]]:
+    from pointnudge.api.runs import reproducible
     from pointnudge.attacks.base import Attack
-    from pointnudge.experiments.plan import read_plan, shipped_plans
+    from pointnudge.corruptions import Corruption
     from pointnudge.networks import load_network, shipped_names
     from pointnudge.training import recipes
     from pointnudge.victims.defense import Defense
 
     networks = {name: load_network(name) for name in shipped_names()}
     return {
-        "models": [
-            {"name": name, "about": f"{type(network).__name__}, {len(network.class_names)} ModelNet classes"}
-            for name, network in networks.items()
-            if network.class_names
-        ],
+        "models": [{"name": name, "about": _described(each)} for name, each in networks.items() if each.class_names],
+        "threats": _threats(),
         "attacks": _methods(Attack),
         "defenses": _methods(Defense),
+        "corruptions": [
+            {"name": name, "about": each.about() + " An approximation." * each.approximate}
+            for name, each in Corruption.registered().items()
+        ],
         "recipes": [{"name": name, "about": f"{each['epochs']} epochs"} for name, each in recipes().items()],
-        "experiments": [{"name": name, "about": read_plan(path).heading} for name, path in shipped_plans().items()],
+        "experiments": [{"name": name, "about": title} for name, title in reproducible().items()],
     }
 
 
@@ -44,7 +72,7 @@ def listing(
     name: Annotated[str | None, Argument(help="A kind, such as attacks; or one attack or defence.")] = None,
     json: options.Json = False,
 ) -> None:
-    """List the models, attacks, defences, recipes and experiments, with their settings."""
+    """List the models, threats, attacks, defences, corruptions, recipes and experiments, with their settings."""
     from pointnudge.deformation import Deformation
     from pointnudge.report.tables import record_table
 

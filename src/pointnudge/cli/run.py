@@ -9,16 +9,19 @@ from pointnudge.errors import PointnudgeError
 
 Out = Annotated[Path, Option(help="The run folder. Running again in it resumes.")]
 Models = Annotated[
-    list[str] | None, Option("--model", metavar="NAME=MODEL", help="Use MODEL where the experiment has NAME.")
+    list[str] | None,
+    Option("--model", metavar="NAME=MODEL", help="Use MODEL where the experiment has NAME, or add it to a benchmark."),
 ]
-Sources = Annotated[list[str] | None, Option("--source", help="Attack only this model; may be repeated.")]
-Schedule = Annotated[float, Option(help="The share of each attack's steps and rounds to run.")]
+Sources = Annotated[list[str] | None, Option("--source", help="Run only this model; may be repeated.")]
+Schedule = Annotated[float | None, Option(help="The share of each attack's steps and rounds to run. [default: 1]")]
 DryRun = Annotated[bool, Option("--dry-run", help="List the work and estimate its time, without doing it.")]
 Seed = Annotated[int | None, Option(help="Decides every random draw. [default: the experiment's]")]
 
 
 def _command(shipped: bool) -> Any:
-    what = "A table or figure from `list`." if shipped else "A TOML file."
+    what = "A table, figure or benchmark from `list experiments`." if shipped else "A TOML file."
+    threat_option = Option("--threat", hidden=not shipped, help="In the leaderboard, only this; may be repeated.")
+    level_option = Option(hidden=not shipped, help="The leaderboard's budgets: small, medium or large (the default).")
 
     def command(
         experiment: Annotated[str, Argument(help=what)],
@@ -26,10 +29,14 @@ def _command(shipped: bool) -> Any:
         data: Annotated[Path | None, Option(help="The data set to run on.")] = None,
         models: Models = None,
         sources: Sources = None,
+        threats: Annotated[list[str] | None, threat_option] = None,
+        level: Annotated[str | None, level_option] = None,
         split: options.Split = None,
         limit: options.Limit = None,
+        balanced: options.Balanced = False,
         cloud_points: options.CloudPoints = None,
-        schedule: Schedule = 1.0,
+        frame: options.Frame = None,
+        schedule: Schedule = None,
         seed: Seed = None,
         device: model_options.Device = None,
         scheduler: options.Scheduler = None,
@@ -38,28 +45,28 @@ def _command(shipped: bool) -> Any:
     ) -> None:
         from pointnudge.api import runs
 
-        if any("=" not in each for each in models or ()):
-            raise PointnudgeError("--model must be NAME=MODEL")
-        changes: dict[str, Any] = {"data": data, "models": dict(each.split("=", 1) for each in models or ())}
-        changes |= {
-            "sources": sources or (),
-            "split": split,
-            "limit": limit,
-            "points": cloud_points,
-            "schedule": schedule,
-            "seed": seed,
-        }
-        changes |= {"device": device, "shipped": shipped}
+        given: dict[str, Any] = {"models": _named(models or []), "sources": sources, "threats": threats, "level": level}
+        given |= {"split": split, "limit": limit, "balanced": balanced or None, "points": cloud_points, "frame": frame}
+        given |= {"schedule": schedule, "seed": seed, "device": device}
+        changes: dict[str, Any] = {"data": data} | {name: value for name, value in given.items() if value is not None}
         if dry_run:
             with terminal.working():
-                steps = runs.dry_run(experiment, out, **changes)
+                steps = runs.dry_run(experiment, out, shipped=shipped, **changes)
             _print_work(steps, json)
         else:
             with terminal.working():
-                results = runs.run(experiment, out, scheduler=scheduler, **changes)
+                results = (runs.reproduce if shipped else runs.run)(experiment, out=out, scheduler=scheduler, **changes)
             _print_results(results, out, json)
 
     return command
+
+
+def _named(models: list[str]) -> dict[str, str]:
+    """`NAME=MODEL` pairs. A MODEL alone is named after its file."""
+    pairs = [each.split("=", 1) if "=" in each else [Path(each.partition(".py:")[0]).stem, each] for each in models]
+    if len(dict(pairs)) < len(pairs):
+        raise PointnudgeError("two models have the same name: give each its own, as --model NAME=MODEL")
+    return dict(pairs)
 
 
 def _print_work(steps: list[dict[str, Any]], json: bool) -> None:
@@ -88,7 +95,5 @@ def _print_results(results: Any, out: Path, json: bool) -> None:
 
 run, reproduce = _command(shipped=False), _command(shipped=True)
 run.__name__, run.__doc__ = "run", "Run a grid of sources, attacks, budgets, defences and targets; resumable."
-reproduce.__name__, reproduce.__doc__ = (
-    "reproduce",
-    "Run a table or figure of either paper, ours beside theirs.",
-)
+reproduce.__name__ = "reproduce"
+reproduce.__doc__ = "Run a paper's table or figure, a corruption benchmark or the leaderboard."

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -52,15 +53,21 @@ def corruption_accuracy(
     for part in in_parts(data):
         parts.append(counted(victim, labelled_for(victim, part, seed), task, kinds, meets[first:][: len(part)], seed))
         first += len(part)
-    return findings(Counts.joined(parts), family, task, data.classes if is_labelled(data) else None)
+    return findings(Counts.joined(parts), family, task, is_modelnet40(data))
 
 
-def is_labelled(data: Dataset | Source) -> bool:
-    return next(in_parts(data, 1)).labels is not None
+def is_modelnet40(data: Dataset | Source) -> bool:
+    """Whether the clouds were drawn from a set with just ModelNet40's classes, so its published figures bear on them."""
+    source = data if isinstance(data, Source) else data.origin
+    labels = data.labels if source is None else replace(source, entries=source.pool or source.entries).labels
+    classes = (source or data).classes
+    if labels is None or labels.ndim != 1 or classes is None:
+        return False
+    return sorted(positions(classes, MODELNET40)[labels.unique().numpy()]) == list(range(len(MODELNET40)))
 
 
-def findings(counts: Counts, family: str, task: Task, classes: Sequence[str] | None) -> CorruptionFindings:
-    """The rates in `counts`. The data's `classes` say whether the published DGCNN's errors can be compared with."""
+def findings(counts: Counts, family: str, task: Task, on_modelnet40: bool) -> CorruptionFindings:
+    """The rates in `counts`. Only `on_modelnet40` can they be compared with the published DGCNN's."""
 
     def rate(values: np.ndarray) -> StoredRate:
         right, total = values.reshape(len(values), -1, 2).sum(1).T
@@ -78,8 +85,7 @@ def findings(counts: Counts, family: str, task: Task, classes: Sequence[str] | N
         for number, kind in enumerate(kinds)
         if ran[number]
     ]
-    is_modelnet40 = classes is not None and sorted(positions(classes, MODELNET40)) == list(range(len(MODELNET40)))
-    comparable = is_modelnet40 and ran.all() and kinds[0].name in DGCNN_ACCURACY
+    comparable = on_modelnet40 and ran.all() and kinds[0].name in DGCNN_ACCURACY
     mce, relative_mce = _corruption_errors(counts, kinds) if comparable else (None, None)
     each = int((counts.corrupted[..., 1] > 0).sum(2).max())
     clean, mean = rate(counts.clean), rate(counts.corrupted[:, ran])
