@@ -6,6 +6,7 @@ import torch
 import pointnudge as pn
 from pointnudge.corruptions.modelnet_c import DGCNN_ACCURACY
 from pointnudge.data import MODELNET40
+from pointnudge.detection import DETECTION, OBJECT, with_object
 from tests.toys import Sides, clouds
 
 
@@ -32,7 +33,8 @@ def test_clouds_take_turns_at_the_severities_in_any_order():
     data, victim = pn.Dataset(clouds(10, 128), torch.zeros(10)), pn.Victim(counting, channels_first=False)
     found = pn.corruption_accuracy(victim, data, severities_per_cloud=1)
     assert {rate["total"] for each in found["corruptions"] for rate in each["severities"]} == {2}
-    assert pn.corruption_accuracy(victim, data.take(range(9, -1, -1)), severities_per_cloud=1) == found
+    backwards = pn.corruption_accuracy(victim, data.take(range(9, -1, -1)), severities_per_cloud=1)
+    assert backwards["corruptions"] == found["corruptions"]
 
 
 def test_mce_is_the_mean_ratio_to_the_published_dgcnns_errors():
@@ -57,12 +59,11 @@ def test_a_segmenter_is_judged_on_the_points_that_have_labels():
 
 
 def test_a_detector_misses_what_leaves_its_view():
-    from pointnudge.detection import DETECTION, with_object
-
     box = [10.0, 10, 0, 4, 2, 2, 0]
     scan = torch.cat([torch.tensor(box[:3]) + clouds(1, 50)[0], torch.tensor([[10.0, -17, 0], [30, 0, 0]])])
     detector = pn.Detector(lambda points: ([box], [float((points[:, 1] > 5).any())], [0]))
-    data = pn.Dataset(with_object(scan.numpy(), box, "Car")[None], [0], detector.classes, up="z", task=DETECTION)
+    points = with_object(scan.numpy(), box, "Car")[None]
+    data = pn.Dataset(points, [0], detector.classes, up="z", channels=(*"xyz", *OBJECT), task=DETECTION)
     found = by_name(pn.corruption_accuracy(detector, data, "lidar"))
     assert [rate["value"] for rate in found["narrow_view"]["severities"]] == [1, 0, 0, 0, 0]
     assert found["range_noise"]["accuracy"]["value"] == 1

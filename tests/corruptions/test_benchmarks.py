@@ -71,7 +71,7 @@ def test_stored_figures_are_reused_only_for_the_same_model(name, settings, data,
 def test_leaderboard_ranks_trusted_models_first_and_survives_a_broken_one(data):
     class Blunt(Extent):
         def forward(self, points):
-            return super().forward(points.detach()).round()
+            return torch.eye(3)[super().forward(points).argmax(1)]
 
     models = {"blunt": Blunt(), "broken": lambda points: points.amax(1) * torch.nan, "plain": Extent()}
     models = {name: pn.Victim(model, channels_first=False) for name, model in models.items()}

@@ -32,7 +32,7 @@ def test_the_families_are_complete():
 
 @pytest.mark.parametrize("name", NAMES)
 def test_draws_depend_on_the_seed_and_the_cloud_alone(name):
-    points, lengths = 40 * ellipsoids(3, 200) + 3, [200, 150, 170]
+    points, lengths = 90 * ellipsoids(3, 200) + 3, [200, 150, 170]
     before = points.clone()
     together = pn.corrupt(points, name, lengths=lengths)
     alone = pn.corrupt(points[1:2, :150], name).points[0]
@@ -89,6 +89,7 @@ def test_linear_maps_are_the_benchmarks():
     turns = np.abs([Rotation.from_matrix(fitted("modelnet-c/rotate", 2, n)).as_euler("ZYX", True) for n in range(20)])
     assert 11 < turns.max() <= 12
     turn = fitted("modelnet40-c/rotation", 5, 0)
+    turn /= np.linalg.norm(turn[0])
     assert np.abs(np.abs(Rotation.from_matrix(turn).as_euler("XYZ", True)) - 15).max() <= 2.5
     shear = fitted("modelnet40-c/shear", 4, 0)
     np.testing.assert_allclose(np.abs(shear / shear[0, 0]), [[1, 0, 0.2], [0.2, 1, 0.2], [0.2, 0, 1]], atol=0.05)

@@ -37,7 +37,7 @@ def test_sizes_are_in_metres():
     assert torch.atan2(narrowed[:, 1], narrowed[:, 0]).abs().max().rad2deg() == pytest.approx(45, abs=2)
 
 
-@pytest.mark.parametrize("rows", [slice(None), SCAN[:, 0] > SCAN[:, 1].abs(), torch.arange(8000) * 4999 % 8000])
+@pytest.mark.parametrize("rows", [slice(None), SCAN[:, 0] > SCAN[:, 1].abs(), RANGES.argsort()])
 def test_whole_beams_are_dropped_in_any_order_or_view(rows):
     counts = corrupted("dropped_beams", 2, SCAN[rows])[:, 4].long().bincount(minlength=40)
     assert sorted(counts.tolist()) == [0] * 12 + [len(SCAN[rows]) // 40] * 28
