@@ -60,7 +60,7 @@ def test_a_segmenter_is_judged_on_the_points_that_have_labels():
 
 def test_a_detector_misses_what_leaves_its_view():
     box = [10.0, 10, 0, 4, 2, 2, 0]
-    scan = torch.cat([torch.tensor(box[:3]) + clouds(1, 50)[0], torch.tensor([[10.0, -17, 0], [30, 0, 0]])])
+    scan = torch.cat([torch.tensor(box[:3]) + clouds(1, 50)[0] / 10, torch.tensor([[10.0, -17, 0], [30, 0, 0]])])
     detector = pn.Detector(lambda points: ([box], [float((points[:, 1] > 5).any())], [0]))
     points = with_object(scan.numpy(), box, "Car")[None]
     data = pn.Dataset(points, [0], detector.classes, up="z", channels=(*"xyz", *OBJECT), task=DETECTION)

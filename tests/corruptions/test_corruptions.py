@@ -83,8 +83,8 @@ def test_modelnet40_c_fits_the_bounding_box(kind):
 
 def test_linear_maps_are_the_benchmarks():
     def fitted(name, severity, seed):
-        rows = np.c_[XYZ[0], np.ones(1024)]
-        return np.linalg.lstsq(rows, corrupted(name, severity, seed=seed), rcond=None)[0][:3]
+        rows = np.c_[XYZ[0].numpy(), np.ones(1024)]
+        return np.linalg.lstsq(rows, corrupted(name, severity, seed=seed).numpy(), rcond=None)[0][:3]
 
     turns = np.abs([Rotation.from_matrix(fitted("modelnet-c/rotate", 2, n)).as_euler("ZYX", True) for n in range(20)])
     assert 11 < turns.max() <= 12
