@@ -81,6 +81,7 @@ def test_oversized_input_is_refused_within_a_memory_cap(tmp_path):
         "offset.las": (las(96, HUGE), "too short"),
         "chunks.laz": (las(chunk_count, HUGE, compress=True), "too short"),
         "boast.stl": (bytes(80) + struct.pack("<I", HUGE), "does not fit"),
+        "boast.gltf": (json.dumps({"accessors": [{"count": HUGE}]}).encode(), "over the limit"),
         "points.npy": (npy(HUGE, 3), "over the limit"),
         "clouds.npy": (npy(HUGE, 8, 3), "over the limit"),
         "line.xyz": (b"1 " * limits.MAX_LINE, "over the limit"),

@@ -11,29 +11,17 @@ import numpy as np
 import torch
 
 from pointnudge import progress
-from pointnudge.channels import UNNAMED, XYZ, Channels
 from pointnudge.clouds import unequal
 from pointnudge.data import limits
 from pointnudge.data.classes import check_labels, class_number
+from pointnudge.data.cloud import Cloud as Cloud
+from pointnudge.data.cloud import stacked
 from pointnudge.data.dataset import Dataset, Indices, rows_of
 from pointnudge.data.request import Request as Request
 from pointnudge.errors import PointnudgeError
 from pointnudge.task import IGNORED, Task
 
 MOST_NOTES = 12
-
-
-@dataclass(frozen=True)
-class Cloud:
-    """One finished cloud: (N, C) points and, for segmentation, (N,) labels. The rest is as in `Dataset`."""
-
-    points: np.ndarray
-    labels: np.ndarray | None = None
-    frame: np.ndarray = field(default_factory=lambda: np.eye(4))
-    notes: tuple[str, ...] = ()
-    channels: Channels = ()
-    up: str | None = None  # None leaves it to the source
-    digest: str = ""
 
 
 Fetch = Callable[[list[int]], Iterable[Cloud]]
@@ -134,7 +122,7 @@ class Source:
         """The clouds at `indices`, in that order."""
         entries = self.take(indices).entries
         clouds = _fetched(entries)
-        points, channels = _stacked(clouds)
+        points, channels = stacked(clouds)
         notes = list(self.notes)
         if len({(cloud.points.shape[1], cloud.channels) for cloud in clouds}) > 1 and points.shape[2] > 3:
             notes.append("The clouds differ in their channels after xyz; missing ones are zeros.")
@@ -202,19 +190,3 @@ def _fetched(entries: Sequence[Entry]) -> list[Cloud]:
                 clouds[fetch, row] = cloud
                 advance(1)
     return [clouds[entry.fetch, entry.row] for entry in entries]
-
-
-def _stacked(clouds: list[Cloud]) -> tuple[np.ndarray, Channels]:
-    """The clouds padded into one array in which channels of the same name share a column; and those names."""
-
-    @cache
-    def keys(names: Channels, width: int) -> list[tuple[str, int]]:
-        names = names or XYZ + (UNNAMED,) * (width - 3)
-        return [(name, names[:at].count(name)) for at, name in enumerate(names)]
-
-    own = [keys(cloud.channels, cloud.points.shape[1]) for cloud in clouds]
-    shared = list(dict.fromkeys(key for each in sorted(own, key=len, reverse=True) or [keys((), 3)] for key in each))
-    points = np.zeros((len(clouds), max((len(each.points) for each in clouds), default=0), len(shared)), np.float32)
-    for padded, cloud, columns in zip(points, clouds, own, strict=True):
-        padded[: len(cloud.points), slice(None) if columns == shared else [*map(shared.index, columns)]] = cloud.points
-    return points, tuple(name for name, _ in shared) if any(cloud.channels for cloud in clouds) else ()

@@ -1,6 +1,7 @@
 """OFF, OBJ, STL and glTF, read by trimesh. It accepts files that are cut short, so their counts are checked here."""
 
 import io
+import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -117,4 +118,8 @@ def read_stl(path: Path, request: Request) -> Shape:
 
 def read_gltf(path: Path, request: Request) -> Shape:
     """The meshes or points of a glTF scene, each where its node puts it."""
+    with path.open("rb") as stream:
+        head = stream.read(20)  # in the binary form, these give the size of the JSON that follows
+        scene = stream.read(int.from_bytes(head[12:16], "little")) if head[:4] == b"glTF" else head + stream.read()
+    limits.check_count(sum(each["count"] for each in json.loads(scene).get("accessors", ())) // 3, "vertices or faces")
     return load_mesh(path, path.suffix.lower()[1:])
