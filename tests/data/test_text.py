@@ -28,7 +28,7 @@ FORMS = {
     "sentence": lambda c: "My first scan\n" + rows(c, "{} {} {}"),
     "ros": lambda c: "%time,field.x,field.y,field.z\n" + rows(c, "{i},{},{},{}"),
     "lidar viewer": lambda c: "laser,Points_m_XYZ:0,Points_m_XYZ:1,Points_m_XYZ:2\n" + rows(c, "{i},{},{},{}"),
-    "suffixes and speeds": lambda c: "vx,vy,vz,x_world,y_world,z_world\n" + rows(c, "0,0,0,{},{},{}"),
+    "suffixes and speeds": lambda c: "vx,vy,vz,x_velodyne,y_velodyne,z_velodyne\n" + rows(c, "0,0,0,{},{},{}"),
     "survey": lambda c: "Pt,Northing_m,Easting_m,Ortho Height\n" + rows(c, "{i},{1},{0},{2}"),
     "units row": lambda c: "x,y,z\nm,m,m\n" + rows(c),
     "totals": lambda c: "id,x,y,z\n" + rows(c, "{i},{},{},{}") + "Total,1,2,3\n",

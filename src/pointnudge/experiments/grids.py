@@ -70,7 +70,7 @@ class Expansion:
         entry = Model(path=entry) if isinstance(entry, str) else entry
         weights = None if entry.weights is None else self._file(entry.weights)
         chosen = classes if classes and len(class_names(classes)) > 1 else None  # with one class it could not be wrong
-        settings = {"classes": chosen} | entry.settings
+        settings: dict[str, Any] = {"classes": chosen} | entry.settings
         model = load_model(
             self._file(entry.path), weights=weights, device=self.device, random_start=entry.random_start, **settings
         )

@@ -18,7 +18,7 @@ SET_COLUMNS = "set --columns to the names or numbers of x, y and z"
 # Patterns for names without case, units or punctuation. In the first two, "_" stands for the axis.
 _POSITION = re.compile(r"(field|p|pt|pos|position|points?|coords?|coordinates?|cartesian|vertex)*_(m|mm|cm|coord\w*)?")
 _NOT_POSITION = re.compile(
-    r"^[nvaqrswdgf]_$|norm|vel|acc|gyr|rot|orient|quat|scale|size|std|sig|err|dir|angle|flow|cov"
+    r"^[nvaqrswdgf]_$|norm|vel(?!odyne)|acc|gyr|rot|orient|quat|scale|size|std|sig|err|dir|angle|flow|cov"
 )
 _SURVEYED = ("x|e|east|.*easting.*", "y|n|north|.*northing.*", "z|h|el|rl|level|.*elev.*|.*height.*|alt|altitude.*")
 _GEOGRAPHIC = re.compile("lat|lon|long|latitude|longitude")
