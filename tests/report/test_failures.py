@@ -137,7 +137,7 @@ def test_a_segmenter_shows_labels_at_every_level(tmp_path):
     results = pn.audit(pn.Victim(Sides()), data, out=tmp_path, threats=[threat])
     worst, *others = gallery_in(tmp_path / "report.html")["clouds"][1]["cases"]
     right = results.rows[worst["attack"]]["per_cloud"]["right"][1]
-    assert (worst["outcome"], worst["after"]) == ("fooled", f"{right / 70:.1%} of points right")
+    assert (worst["outcome"], worst["after"]) == ("fooled", f"{right / 70:.1%} right")
     assert set(worst["shape"]["labels"]) == {"truth", "before", "after"} and others[-1]["outcome"] == "withstood"
 
 

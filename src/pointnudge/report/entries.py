@@ -61,7 +61,7 @@ def _answers(attempt: Attempt) -> tuple[str, str]:
     judged, position = attempt.judged, attempt.position
     if judged.result.labels.ndim > 1:
         before, after = (
-            "not recorded" if each is None else f"{each:.1%} of points right"
+            "not recorded" if each is None else f"{each:.1%} right"
             for each in (attempt.clean_accuracy, attempt.accuracy)
         )
         return before, after

@@ -73,7 +73,7 @@ def _explanation(audit: Findings) -> str:
         after = f"as many after {attacks}"
     return (
         f"Of {counted(clean['total'], clean['of'])}, {clean['count']:,} are {words.right} without an attack, "
-        f"and {after} (95% interval: {score_cell(robust).interval}%). "
+        f"and {after} (95% interval: {robust['low']:.0%} to {robust['high']:.0%}). "
         "That is an upper bound: a stronger attack may exist." + "".join(_floors(audit))
     )
 

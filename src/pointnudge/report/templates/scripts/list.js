@@ -45,9 +45,10 @@ function matching(state) {
 function listItem({ cloud, shown }) {
   const { outcome, before, after } = shown;
   const answers = { fooled: `${before} → ${after}`, wrong: `wrong: ${after}`, withstood: `withstood: ${after}` }[outcome];
-  const attack = isFailure(shown) ? [make("small", {}, attackName(gallery.attacks[shown.attack]))] : [];
+  const attack = make("small", {}, attackName(gallery.attacks[shown.attack]));
+  attack.hidden = outcome === "withstood" || attack.textContent === "No attack";
   const link = make("a", { href: address({ cloud: cloud.number, attack: "" }), tabIndex: -1 },
-    make("small", {}, `${cloud.number} · ${cloud.name}`), answers ?? `wrong already: ${before}`, ...attack);
+    make("small", {}, `${cloud.number} · ${cloud.name}`), answers ?? `wrong already: ${before}`, attack);
   return make("li", {}, link);
 }
 

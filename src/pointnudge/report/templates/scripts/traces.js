@@ -2,12 +2,16 @@
 
 const COLOURS = { still: "#7f93ad", added: "#00a878", removed: "#e0218a", wrong: "#e8432e", labelled: "#8a8a8a", detected: "#00a878" };
 const SHIFT_SCALE = ["#3d8fe0", "#a858d8", "#f2600c"];
+const CLASS_COLOURS = [
+  "#3b82d6", "#b5835a", "#2fb36b", "#f08a24", "#9a6ae0", "#19c2d4", "#e23b3b",
+  "#e0c000", "#ee6fb8", "#1f7a72", "#8f2f5f", "#a3c94a", "#8d8d8d",
+];
 const BOX_EDGES = [0, 1, 2, 3, 0, 4, 5, 6, 7, 4, null, 1, 5, null, 2, 6, null, 3, 7, null];
 
 /** @typedef {{blend: number, lines: boolean, colouring: string, dot: number}} Look `dot` is a plain point's size. */
 
 /** @param {number} label */
-const classColour = (label) => (label < 0 ? COLOURS.still : `hsl(${(label * 137.5 + 205) % 360}, 65%, ${label % 2 ? 42 : 58}%)`);
+const classColour = (label) => (label < 0 ? COLOURS.still : CLASS_COLOURS[label % CLASS_COLOURS.length]);
 
 /** @param {number[]} values */
 const largest = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);

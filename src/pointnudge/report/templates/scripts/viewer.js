@@ -57,6 +57,7 @@ class Viewer {
     for (const side of SIDES) element(`${side}-caption`).textContent = shown[side];
     element("drawn").hidden = !shown.shape;
     element("undrawn").hidden = Boolean(shown.shape);
+    element("saving").hidden = !gallery.attacks[shown.attack].budget; // without an attack, nothing changed
     element("downloads").hidden = true;
     element("colouring-label").hidden = !shown.shape?.labels;
     element("panes").ariaBusy = String(Boolean(shown.shape));
