@@ -69,7 +69,6 @@ class Detector(Victim):
         name = name or str(getattr(model, "__name__", type(model).__name__))
         super().__init__(scores, classes=(*matching.classes, MISSED), passes=passes, device=device, name=name)
         self.task, self.frame, self.up = DETECTION, "file", "z"
-        self.adapter.random = None  # draws from the global generators show at the first call
 
     @property
     def _scores(self) -> ObjectScores:
@@ -136,6 +135,6 @@ class Detector(Victim):
         clouds: Clouds = checked(points[None].to(self.device))
         for defense in self.defenses:
             clouds = defense(*clouds, seed=seed)
-        with self.adapter.frozen():
-            found = self._scores.detect(clouds.points[0])
+        with self.running():
+            found = self.adapter.surroundings.run(lambda: self._scores.detect(clouds.points[0]), self.device)
         return Detections(*(each.to(points.device) for each in found.chosen(found.scores >= self.settings.threshold)))

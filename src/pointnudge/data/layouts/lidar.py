@@ -64,7 +64,8 @@ class _Scan:
 
     def shape(self) -> Shape:
         with reading(self.path):
-            shape = _read_array(self.path) if self.path.suffix == ".npy" else read_shape(self.path, self.request)
+            request = replace(self.request, row_width=self.request.row_width or 4) if self.is_kitti else self.request
+            shape = _read_array(self.path) if self.path.suffix == ".npy" else read_shape(self.path, request)
             shape = sampled(shape, self.path.name, None, 0)
         if self.is_kitti:
             shape = shape.rows(self.calibration.in_view(shape.points[:, :3], self.beside("image_2", ".png")))
@@ -138,10 +139,9 @@ def open_scans(folder: Path, request: Request) -> Source | None:
     lists = {
         split: path for split in SPLITS if homes[split] and (path := root / "ImageSets" / f"{split}.txt").is_file()
     }
+    notes: tuple[str, ...] = ()
     if request.split is None and "val" in lists:
         request, notes = replace(request, split="val"), ("Read the val split; --split chooses another.",)
-    else:
-        notes = ()
     if request.split == "test" and testing:
         paths = _files(testing, lists.get("test"))
     elif request.split == "all" or not lists:

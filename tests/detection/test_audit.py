@@ -1,0 +1,57 @@
+import json
+
+import pytest
+import torch
+
+import pointnudge as pn
+from pointnudge.auditing.suite import standard_threats
+from pointnudge.cli import main
+from tests.detection.streets import write_kitti
+
+PUSH = pn.Threat(
+    "push",
+    attacks=["gradient:loss=margin,step=point,momentum=0.5,stop=true,steps=12,epsilon=0.2"],
+    fallback=["patch-search:steps=5"],
+    budgets={"small": pn.Budget(radius=0.001), "large": pn.Budget(radius=0.4)},
+)
+
+
+def test_an_audit_lists_the_hidden_cars_and_their_saved_scans_hide_them(pillars, kitti, tmp_path, capsys):
+    results = pn.audit(pillars, pn.open_data(kitti), threats=[PUSH], out=tmp_path / "run")
+    found = results.audit["detection"]
+    assert results.audit["trusted"] and results.audit["clean_accuracy"]["of"] == "objects" and found["labelled"]
+    assert [(each["name"], each["level"]) for each in found["hidden"]] == [("000002_0", "large"), ("000002_1", "large")]
+    for each in found["objects"]:
+        before, after = each["boxes"], each["hidden_by"]["push"]["boxes"]
+        assert max(box["iou"] for box in before) >= 0.5 > max((box["iou"] for box in after), default=0)
+    recall = [(band["name"], *(rate["count"] for rate in band["levels"].values())) for band in found["by_distance"]]
+    assert recall == [("0–20 m", 1, 0), ("20–40 m", 1, 0)]
+    assert (tmp_path / "run/report.html").is_file()
+
+    factory = tmp_path / "mine.py"
+    factory.write_text(
+        "import pointnudge as pn\nfrom tests.detection.streets import trained_pillars\n"
+        "def build():\n    return pn.Detector(trained_pillars())\n"
+    )
+    with pytest.raises(SystemExit):
+        main(["predict", f"{factory}:build", str(tmp_path / "run/hidden-scans"), "--json"])
+    again = json.loads(capsys.readouterr().out)
+    assert again["names"] == ["000002_0", "000002_1"] and again["correct"] == 0
+
+
+def test_an_audit_without_labels_or_gradients_says_so(pillars, tmp_path):
+    black_box = pn.Detector(torch.no_grad()(lambda scan: pillars.detector(scan)))
+    results = pn.audit(black_box, pn.open_data(write_kitti(tmp_path, labelled=False)), threats=[PUSH], level="small")
+    assert not results.audit["detection"]["labelled"] and not results.audit["trusted"]
+    assert [row["access"] for row in results.rows if row["threat"] == "push"] == ["query"]
+
+
+def test_a_detector_that_finds_nothing_is_not_audited(pillars, kitti):
+    with pytest.raises(pn.PointnudgeError, match="finds none of 2 objects"):
+        pn.audit(pillars.matching(origin="bottom"), pn.open_data(kitti))
+
+
+def test_scenes_and_detectors_share_their_budgets_in_metres():
+    detection, scenes = standard_threats("detection"), standard_threats("scenes")
+    assert [budget.radius for budget in scenes["dense"].budgets.values()] == [0.02, 0.05, 0.1]
+    assert all(threat.budgets == detection[name].budgets and not threat.relative for name, threat in scenes.items())
