@@ -22,10 +22,11 @@ if hasattr(os, "register_at_fork"):
 
 
 def _array(value: Any) -> Any:
-    if not isinstance(value, torch.Tensor):
+    if not hasattr(value, "numpy"):  # several times quicker than `isinstance`, and a pass makes hundreds of these
         return np.float32(value) if isinstance(value, float) else value
-    value = value.contiguous()
-    return (value.view(torch.uint16) if value.dtype == torch.bfloat16 else value).numpy(force=True)
+    if value.dtype is torch.bfloat16:
+        value = value.view(torch.uint16)
+    return value.contiguous().numpy(force=True)
 
 
 def _compiled(function: Callable[..., Any], **options: Any) -> Any:
