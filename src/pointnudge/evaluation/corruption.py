@@ -57,7 +57,7 @@ def corruption_accuracy(
 
 
 def is_modelnet40(data: Dataset | Source) -> bool:
-    """Whether the clouds were drawn from a set with just ModelNet40's classes, so its published figures bear on them."""
+    """Whether the clouds come from a set with just ModelNet40's classes, so that its published figures apply."""
     source = data if isinstance(data, Source) else data.origin
     labels = data.labels if source is None else replace(source, entries=source.pool or source.entries).labels
     classes = (source or data).classes
@@ -114,15 +114,20 @@ def _corruption_errors(counts: Counts, kinds: Sequence[type[Corruption]]) -> tup
     """mCE and RmCE (Ren et al., 2022). Both are means over the clouds, which gives their intervals."""
     right, total = np.moveaxis(counts.corrupted.sum(2), 2, 0)
     accuracy, dgcnn = right / total, np.array([DGCNN_ACCURACY[kind.name] for kind in kinds])
-    errors = (1 - accuracy) / (1 - dgcnn), (counts.clean[:, :1] - accuracy) / (DGCNN_CLEAN_ACCURACY - dgcnn)
-    return _mean(errors[0].mean(1), 0.0), _mean(errors[1].mean(1), -math.inf)
+    return (
+        _mean_ratio(1 - accuracy, 1 - dgcnn, 0.0),
+        _mean_ratio(counts.clean[:, :1] - accuracy, DGCNN_CLEAN_ACCURACY - dgcnn, -math.inf),
+    )
 
 
-def _mean(values: np.ndarray, least: float) -> Score:
+def _mean_ratio(errors: np.ndarray, references: np.ndarray, least: float) -> Score:
+    """The mean of `errors` (M, K) over `references`. Clouds that all agree get the "rule of three" for an interval."""
     from scipy.stats import t
 
-    mean, freedom = float(values.mean()), max(len(values) - 1, 1)
-    half = float(t.ppf(0.975, freedom) * values.std() / math.sqrt(freedom))
+    values, count = (errors / references).mean(1), len(errors)
+    mean, half = float(values.mean()), min(3 / count, 1) * float((1 / references).mean())
+    if np.ptp(values) > 0:
+        half = float(t.ppf(0.975, count - 1) * values.std() / math.sqrt(count - 1))
     return {"value": mean, "low": max(mean - half, least), "high": mean + half}
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pointnudge import progress
-from pointnudge.clouds import Clouds
+from pointnudge.clouds import Clouds, valid_mask
 from pointnudge.corruptions import SEVERITIES, Corruption, corrupt
 from pointnudge.data import Dataset
 from pointnudge.errors import PointnudgeError
@@ -28,6 +28,10 @@ class Counts(NamedTuple):
         clean, corrupted, refusals = zip(*parts, strict=True)
         reasons = [max(each) for each in zip(*refusals, strict=True)]
         return cls(np.concatenate(clean), np.concatenate(corrupted), np.array(reasons))
+
+
+def _sizes(clouds: Dataset) -> list[int]:
+    return valid_mask(Clouds(clouds.points, clouds.lengths)).sum(1).tolist()
 
 
 def _right(victim: Victim, clouds: Dataset, task: Task, seed: int) -> np.ndarray:
@@ -53,7 +57,7 @@ def counted(
                 try:
                     corrupted[rows, number, level] = _right(victim, changed, task, seed)
                 except PointnudgeError as error:  # some models take one number of points only
-                    if changed.points.shape == before.points.shape and changed.lengths is None:
+                    if _sizes(changed) == _sizes(before):
                         raise
                     refusals[number] = str(error)
                 advance(len(rows))
