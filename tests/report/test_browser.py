@@ -218,6 +218,10 @@ def test_tables_sort_and_copy(page):
         section.get_by_role("button", name="Medium budget").click()
         values = section.locator("td:nth-child(4)").evaluate_all("cells => cells.map(c => Number(c.dataset.value))")
         assert values == sorted(values, key=lambda value: sign * value) and len(set(values)) > 1
+    page.evaluate("document.querySelector('details').open = true")
+    page.locator("details").get_by_role("button", name="Flip rate").click()
+    names = [table.locator("tbody th").all_inner_texts() for table in page.locator("details table").all()]
+    assert len(names) > 1 and names[0] == names[-1] and names[0][0] != "No attack"
     threats = page.locator("section.table").first
     threats.get_by_label("with intervals").uncheck()
     threats.get_by_role("button", name="LaTeX").click()

@@ -80,7 +80,7 @@ def test_a_scoreboard_never_marks_a_figure_in_doubt(two_grids, tmp_path):
     results = replace(two_grids[0], rows=[], presentation={"scoreboards": [BOARD]})
     (table,) = exported_tables(results)
     assert [row[0].text for row in table.rows if row[1].best] == ["PointNet++"]
-    assert str(table.rows[0][2]) == "1.4 (paper 1.422)"
+    assert str(table.rows[0][2]) == "1.40 (paper 1.42)"
     export(results, tmp_path / "board.csv")
     assert "Leaderboard,pointnet2,Robust,0.3" in (tmp_path / "board.csv").read_text(encoding="utf-8")
 

@@ -38,8 +38,11 @@ def show(
     source = open_source(file)
     if out is not None:
         options.check_output(out, (".html", ".ply", ".npy"), [file] * file.is_file())
+    saving = out is not None and out.suffix.lower() != ".html"
+    if not len(source) and (saving or index is not None):
+        raise PointnudgeError(f"{file} holds figures only, and no clouds")
     numbers = _numbers(index, len(source))
-    if out is not None and out.suffix.lower() != ".html":
+    if out is not None and saving:
         if index is not None and len(numbers) > 1:
             raise PointnudgeError(f"a {out.suffix} file holds one cloud: give --index one number")
         source.attempt(numbers[0], threat, row).save(out)

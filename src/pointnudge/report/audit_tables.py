@@ -80,7 +80,7 @@ def class_table(audit: Findings, most: int | None = None) -> Table:
 
 def _corruption_table(results: Results, board: Scoreboard) -> Table:
     table = scoreboard(results, board)
-    return replace(table, about=f"{table.about} They are not part of the worst case.")
+    return replace(table, about=f"{table.about} Corruptions are not part of the worst case.")
 
 
 def further_tables(results: Results, audit: Findings) -> list[Table]:

@@ -97,16 +97,18 @@ def value_cell(value: Any) -> Cell:
 
 
 def score_cell(score: Score | Mapping[str, Any] | None, *, percent: bool = True) -> Cell:
-    """A rate or another figure, with its interval and the published figure if it has them."""
+    """A rate, or a ratio such as mCE, with its interval and the published figure if it has them."""
     score = score or {}
     value, low, high, paper = (score.get(name) for name in ("value", "low", "high", "paper"))
-    beside = {} if paper is None else {"paper": f"{100 * paper:.1f}" if percent else f"{paper:g}"}
+    beside = {} if paper is None else {"paper": f"{100 * paper:.1f}" if percent else f"{paper:.2f}"}
     if value is None:
         return Cell(MISSING, beside=beside, remark=score.get("remark", ""))
     interval = ""
     if low is not None and high is not None:
-        interval = f"{100 * low:.0f}–{100 * high:.0f}" if percent else f"{text(low)}–{text(high)}"
-    return Cell(f"{value:.1%}" if percent else text(value), interval, beside, score.get("remark", ""), value)
+        interval = (
+            f"{100 * low:.0f}–{100 * high:.0f}" if percent else f"{low:.2f}{' to ' if low < 0 else '–'}{high:.2f}"
+        )
+    return Cell(f"{value:.1%}" if percent else f"{value:.2f}", interval, beside, score.get("remark", ""), value)
 
 
 def mark_best(rows: Sequence[list[Cell]], column: int, *, highest: bool) -> None:

@@ -43,6 +43,8 @@ class Names:
     def __init__(self, results: Results) -> None:
         self._labels: dict[str, str] = results.presentation.get("labels", {})
         specs = {row.get(column) for row in results.rows for column in METHOD_COLUMNS}
+        boards = results.presentation.get("scoreboards", [])
+        specs |= {name for board in boards for row in board["rows"] for name in row["names"]}
         self._uses = Counter(method_name(spec) for spec in specs if isinstance(spec, str))
         self._threats = {"noise": "Random noise", "clean": "No attack"}
         self._threats |= (

@@ -21,7 +21,7 @@ _SUCCESSES, _ACCURACIES = ("flip_rate", "t_rans", "target_hit"), ("accuracy", "m
 def _measure_cell(record: Record, name: str, *, heat: bool = False) -> Cell:
     """A flat record's measure, with its interval and the paper's figure, if it has them."""
     score = {"value": record.get(name), "low": record.get(f"{name}_low"), "high": record.get(f"{name}_high")}
-    cell = score_cell(score, percent=name in (*RATES, *_ACCURACIES))
+    cell = score_cell(score) if name in (*RATES, *_ACCURACIES) else value_cell(record.get(name))
     beside = {} if (published := record.get(f"paper_{name}")) is None else {"paper": f"{published:g}"}
     if heat and record.get(f"noise_{name}") is not None and record["attack"] != "none":
         beside["noise"] = f"{100 * record[f'noise_{name}']:.0f}"

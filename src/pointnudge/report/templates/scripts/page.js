@@ -30,21 +30,25 @@ async function copy(button, text) {
   }
 }
 
-/** Sort by the column under `heading`. Cells without a figure come last either way. @param {HTMLTableCellElement} heading */
+/**
+ * Sort all parts of a table by the column under `heading`. Cells without a figure come last either way.
+ * @param {HTMLTableCellElement} heading
+ */
 function sortBy(heading) {
-  const table = heading.closest("table");
+  const section = heading.closest("section");
   const isFigure = heading.classList.contains("number");
   const descending = heading.ariaSort ? heading.ariaSort === "ascending" : isFigure;
-  for (const each of table.tHead.rows[0].cells) each.ariaSort = null;
+  for (const each of section.querySelectorAll("thead th")) each.ariaSort = null;
   heading.ariaSort = descending ? "descending" : "ascending";
-  const rows = [...table.tBodies[0].rows].sort((...pair) => {
+  const rows = [...heading.closest("table").tBodies[0].rows].sort((...pair) => {
     const [a, b] = pair.map((row) => row.cells[heading.cellIndex]);
     const missing = Number(!a.dataset.value) - Number(!b.dataset.value);
     const order = Number(a.dataset.value) - Number(b.dataset.value);
     const byText = a.textContent.localeCompare(b.textContent, undefined, { numeric: true });
     return missing || (descending ? -1 : 1) * (Number.isNaN(order) ? byText : order);
   });
-  table.tBodies[0].append(...rows);
+  const places = rows.map((row) => row.sectionRowIndex);
+  for (const body of section.querySelectorAll("tbody")) body.append(...places.map((place) => body.rows[place]));
 }
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
