@@ -65,12 +65,13 @@ class Repository:
     first: list[Path] = field(default_factory=list)  # searched before the installed packages
     last: list[Path] = field(default_factory=list)  # and after them
     stood_in: set[str] = field(default_factory=set)  # the missing libraries that its code asked for
+    absent: set[str] = field(default_factory=set)  # and those that it imports but can do without
     _modules: dict[str, ModuleType] = field(default_factory=dict)
     _contents: dict[str, bytes | None] = field(default_factory=dict)
     _is_entered: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Repository, (self.folder, self.first, self.last, self.stood_in)
+        return Repository, (self.folder, self.first, self.last, self.stood_in, self.absent)
 
     @classmethod
     def at(cls, folder: Path) -> "Repository":

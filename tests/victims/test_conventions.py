@@ -1,5 +1,6 @@
 """The ways in which published models take their input."""
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -23,6 +24,7 @@ MODELS = {
     "flat": lambda x, pos, batch: WIDE(torch.cat([pos, x], 1).view(int(batch.max()) + 1, -1, 7)),
     "flat rows": lambda x, batch=None: WIDE(x.view(int(batch.max()) + 1, -1, 7)),
     "reshapes its input": lambda x: WIDE(x.view(len(x), 7, -1).mT),
+    "an old NumPy name": lambda x: WIDE(x * np.float(1)),
     "hard-coded CUDA": lambda x: WIDE(x.cuda() + torch.zeros(7, device=torch.device("cuda:0")).to("cuda")),
     "typed CUDA tensors": lambda x: WIDE(x.type(torch.cuda.FloatTensor) + torch.cuda.FloatTensor(7).zero_()),
 }

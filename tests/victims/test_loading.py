@@ -21,6 +21,7 @@ TINY = f"{Path(__file__).parents[1] / 'toys.py'}:Tiny"
 
 NETWORK = """
 import torch
+from collections import Mapping
 from pointnet2_ops import pointnet2_utils
 from helpers.scale import SCALE
 from ..shift import SHIFT
@@ -71,6 +72,7 @@ def test_a_repository_runs_unmodified_and_leaves_nothing_behind(tmp_path):
     notes = " ".join(victim.notes)
     assert "pointnet2_ops is not installed" in notes and "knn_cuda is not" in notes and "asks for CUDA" in notes
     assert not {"pointnet2_ops", "knn_cuda"} & sys.modules.keys() and not list(tmp_path.rglob("__pycache__"))
+    assert not hasattr(collections, "Mapping")
     assert sys.path == path and (torch.cuda.FloatTensor, torch.load) == cuda
 
 
@@ -178,3 +180,16 @@ def published_dgcnn(tmp_path):
     layout = json.loads((Path(__file__).parents[1] / "networks/layouts/wangyueft-dgcnn.json").read_text())
     torch.save({"trainer": {f"net.{key}": value for key, value in state_dict(layout).items()}}, tmp_path / "model.t7")
     return tmp_path / "model.t7"
+
+
+def test_a_missing_library_matters_only_if_the_model_needs_it(tmp_path):
+    code = "from emd_cuda.loss import distance\nunused = lambda: lambda x: x.amax(1)\nused = lambda: distance()\n"
+    (tmp_path / "net.py").write_text(code)
+    victim = pn.load_model(f"{tmp_path}/net.py:unused")
+    assert torch.equal(victim(POINTS), POINTS.amax(1)) and "emd_cuda" not in sys.modules
+    assert any("emd_cuda is not installed" in note for note in victim.notes)
+    with pytest.raises(pn.PointnudgeError, match="install emd_cuda"):
+        pn.load_model(f"{tmp_path}/net.py:used")
+    (tmp_path / "net.py").write_text("import no_such_library")
+    with pytest.raises(pn.PointnudgeError, match="no_such_library.*install it"):
+        pn.load_model(f"{tmp_path}/net.py:unused")

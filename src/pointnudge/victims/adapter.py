@@ -103,9 +103,11 @@ class Adapter:
 
     def __call__(self, points: Tensor, seeds: Tensor) -> Tensor:
         with self._frozen:
-            if self.behaviour is not None:
-                return self.behaviour.run(self._scores, points, seeds)
-            behaviour = self._settle(points)
+            is_first, behaviour = self.behaviour is None, self.behaviour or self._settle(points)
+            if points.is_cuda and not (behaviour.random or behaviour.batch_dependent):
+                self.batching.measure_on_card(self._scores, points)
+            if not is_first:
+                return behaviour.run(self._scores, points, seeds)
             size = max(self.batching.most_points(points.device, points.shape[1]) // points.shape[1], 1)
             parts = zip(points.split(size), seeds.split(size), strict=True)  # settling may have shrunk the batch
             return torch.cat([behaviour.run(self._scores, *part) for part in parts])

@@ -1,7 +1,8 @@
 """How many clouds go through a model at once."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 from pointnudge.clouds import Clouds, by_size
 from pointnudge.devices import is_out_of_memory
 from pointnudge.errors import PointnudgeError
+from pointnudge.victims.memory import points_that_fit
 
 Result = TypeVar("Result")
 
@@ -38,17 +40,27 @@ class Batching:
 
     clouds: int | None = None
     bytes_per_point: float = 0.0
-    points_that_fit: int | None = None
+    ceiling: int | None = None  # of points, since memory ran out
+    on_card: dict[int, int] = field(default_factory=dict)  # points that fit, by the bit length of a cloud's count
 
     def most_points(self, device: torch.device, count: int) -> int:
         """The points in a batch of clouds that have `count` each."""
         if self.clouds is not None:
             most = self.clouds * count
         elif device.type == "cuda":
-            most = torch.cuda.get_device_properties(device).total_memory // 2**18
+            most = (
+                self.on_card.get(count.bit_length()) or torch.cuda.get_device_properties(device).total_memory // 2**18
+            )
         else:
             most = int(min(_CPU_POINTS, _CPU_BYTES / max(self.bytes_per_point, 1)))
-        return min(most, self.points_that_fit or most)
+        return min(most, self.ceiling or most)
+
+    def measure_on_card(self, scores: Callable[[Tensor], Tensor], points: Tensor) -> None:
+        """Find how many clouds like `points` the card holds, unless that is known or set."""
+        if self.clouds is None and (size := points.shape[1].bit_length()) not in self.on_card:
+            self.on_card[size] = 0
+            with suppress(PointnudgeError):  # it has no gradient
+                self.on_card[size] = points_that_fit(scores, points[:2])
 
     def each(
         self, clouds: Clouds, device: torch.device, work: Callable[[Tensor, Tensor], Result], *, retry: bool = True
@@ -66,7 +78,7 @@ class Batching:
                         raise
                     if size == 1:
                         raise PointnudgeError(f"the model runs out of memory on one cloud of {count} points") from error
-                    self.points_that_fit = size // 2 * count
+                    self.ceiling = size // 2 * count
                 else:
                     done += size
                     yield rows[some], result

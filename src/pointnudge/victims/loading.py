@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from pointnudge.victims.detector import Detector
 from pointnudge.victims.detector_loading import load_detector
 from pointnudge.victims.ensemble import ensemble
 from pointnudge.victims.generators import Generators
+from pointnudge.victims.stand_ins.unused import without_unused
 from pointnudge.victims.surroundings import Surroundings
 from pointnudge.victims.victim import Victim
 
@@ -148,8 +150,11 @@ def _from_code(
 ) -> Victim:
     surroundings = Surroundings(plugins.repository_of(reference))
     state, description = ({}, None) if weights is None else read_weights(weights_path(Path(weights)))
+    names_outputs = (description or {}).get("classes") or names
     with surroundings.entered(device), Generators().restored(device):
-        built = plugins.resolve(reference, stay_importable=False)
+        built = without_unused(
+            partial(plugins.resolve, reference, stay_importable=False), surroundings.repository.absent
+        )
         if not isinstance(built, nn.Module | Victim):
             built = construct(built, arguments, reference)
         elif arguments:
@@ -161,7 +166,7 @@ def _from_code(
             raise PointnudgeError(f"{reference} returns a Victim, so give {', '.join(settings)} to that")
         victim, module = built, built.model
     else:
-        victim = _wrapped(built, reference, names, settings)
+        victim = _wrapped(built, reference, names_outputs and tuple(names_outputs), settings)
         module = victim.model
     victim.adapter.surroundings = surroundings
     if weights is not None:

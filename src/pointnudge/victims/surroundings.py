@@ -1,4 +1,4 @@
-"""What research code expects around it: its repository on the path, CUDA, and CUDA extensions."""
+"""What research code expects around it: its repository on the path, old names, CUDA, and CUDA extensions."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,6 +10,7 @@ import torch
 from pointnudge.devices import is_out_of_memory
 from pointnudge.repositories import Repository
 from pointnudge.victims.cuda_redirect import cuda_redirected
+from pointnudge.victims.old_names import is_for_an_old_name, old_names
 from pointnudge.victims.stand_ins import standing_in
 
 Result = TypeVar("Result")
@@ -30,6 +31,7 @@ class Surroundings:
             if imports:
                 stack.enter_context(self.repository.importable())
                 stack.enter_context(standing_in(self.repository.stood_in))
+                stack.enter_context(old_names())
             if cuda:
                 stack.enter_context(cuda_redirected(device, self.redirected_to))
             yield
@@ -41,7 +43,7 @@ class Surroundings:
             with self.entered(device, imports=self.imports, cuda=self.cuda):
                 return call()
         except Exception as error:
-            if isinstance(error, ImportError) and not self.imports:
+            if (isinstance(error, ImportError) or is_for_an_old_name(error)) and not self.imports:
                 self.imports = True
             elif "cuda" in str(error).lower() and not self.cuda and not is_out_of_memory(error):
                 self.cuda = True
@@ -53,6 +55,10 @@ class Surroundings:
         missing = [
             f"{name} is not installed, so pointnudge's ops stand in for it."
             for name in sorted(self.repository.stood_in)
+        ]
+        missing += [
+            f"{name} is not installed; the model's code imports it, and runs without."
+            for name in sorted(self.repository.absent)
         ]
         return missing + [
             f"The model's code asks for CUDA, and runs on {name} instead." for name in sorted(self.redirected_to)

@@ -188,7 +188,7 @@ class Victim:
 
         If memory runs out, `work` is called again with fewer clouds, and later batches stay that small.
         """
-        return self.adapter.batching.each(clouds, self.device, work)
+        return self.settled(*clouds).adapter.batching.each(clouds, self.device, work)
 
     @contextmanager
     def running(self) -> Iterator[None]:
