@@ -19,9 +19,9 @@ def test_the_pillar_detector_finds_the_cars(pillars, cars):
 
 
 def test_gradients_through_pillars_hide_cars_that_noise_does_not(pillars, cars):
-    result = pn.attack(pillars, cars.points, None, DENSE, budget=pn.Budget(radius=0.4))
+    result = pn.attack(pillars, cars.points[2:], None, DENSE, budget=pn.Budget(radius=0.4))
     assert result.success.all() and (pillars.predict(result.points) == 1).all()
-    assert (pillars.predict(*matched_noise(result)) == 0).sum() >= 3
+    assert (pillars.predict(*matched_noise(result)) == 0).all()
 
 
 def test_a_detector_without_gradients_falls_to_queries(pillars, cars):

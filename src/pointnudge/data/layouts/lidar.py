@@ -62,6 +62,10 @@ class _Scan:
                 raise PointnudgeError("a box needs finite numbers, and sizes above 0")
         return found
 
+    def name_of(self, row: int) -> str:
+        """An object's name. The scans that an audit saves have one object each, and are named after it already."""
+        return f"{self.path.stem}_{row}" if self.is_kitti or len(self.objects) > 1 else self.path.stem
+
     def shape(self) -> Shape:
         with reading(self.path):
             request = replace(self.request, row_width=self.request.row_width or 4) if self.is_kitti else self.request
@@ -158,5 +162,5 @@ def _listed(scans: list[_Scan]) -> Source:
     objects = [(scan, row, found.name) for scan in scans for row, found in scan.objects.items()]
     known = kitti.CLASSES if scans[0].is_kitti else ()
     classes = (*known, *sorted({name for *_, name in objects} - set(known)))
-    entries = [Entry(f"{scan.path.stem}_{row}", scan, row, classes.index(name)) for scan, row, name in objects]
+    entries = [Entry(scan.name_of(row), scan, row, classes.index(name)) for scan, row, name in objects]
     return Source(entries, classes, up="z", file_up="z", task=DETECTION)
