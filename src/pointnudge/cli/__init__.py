@@ -1,7 +1,6 @@
 """The command line. Commands import the library only when they run, so that `--help` answers at once."""
 
 import os
-import re
 import traceback
 from collections.abc import Callable
 from functools import wraps
@@ -19,7 +18,9 @@ def _described(error: BaseException) -> str:
     if isinstance(error, PointnudgeError | OSError):
         return str(error)
     cause = f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0]}"
-    if isinstance(error, MemoryError) or re.search("out of memory|can't allocate memory", cause):
+    from pointnudge.devices import is_out_of_memory
+
+    if isinstance(error, Exception) and is_out_of_memory(error):
         return f"out of memory ({cause}): use fewer points or a smaller --batch"
     return f"unexpected {cause} (POINTNUDGE_DEBUG=1 shows where)"
 

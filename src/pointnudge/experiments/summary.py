@@ -1,15 +1,12 @@
 """From stored shards to results."""
 
-import platform
 from collections.abc import Callable, Iterator
 from functools import cache
-from importlib.metadata import version
 from typing import Any, cast
 
 import torch
 from torch import Tensor
 
-from pointnudge import __version__
 from pointnudge.archives import Arrays
 from pointnudge.clouds import Clouds
 from pointnudge.data.source import MOST_NOTES
@@ -21,6 +18,7 @@ from pointnudge.experiments.reuse import check_stored
 from pointnudge.experiments.runner import Shards, complete
 from pointnudge.experiments.store import Store
 from pointnudge.experiments.study import SHARD, AttackStep, RowPlan, Step, Study, shard_key
+from pointnudge.experiments.versions import versions
 from pointnudge.randomness import identities
 from pointnudge.result import Result
 
@@ -116,8 +114,7 @@ def collect(title: str, studies: list[Study], store: Store, scheduler: str | Non
     results = Results(title)
     results.provenance = {
         "seed": studies[0].seed,
-        "versions": {"pointnudge": __version__, "python": platform.python_version()}
-        | {name: version(name) for name in ("torch", "numpy", "numba")},
+        "versions": versions(),
         "models": {study.name: study.model_hashes for study in studies},
     }
     store.record(results.provenance)
