@@ -67,7 +67,8 @@ def test_a_cloud_depends_on_the_seed_and_itself_alone(name):
 @every_attack
 def test_queries_are_counted_and_access_is_as_declared(name):
     model, method, budget = Extent(), short(name), fitting(name, pn.Budget(points=3, radius=0.3))
-    result = pn.attack(pn.Victim(model), *extent_clouds(2), method, budget=budget)
+    victim, model.rows = pn.Victim(model).settled(extent_clouds(2)[0]), 0
+    result = pn.attack(victim, *extent_clouds(2), method, budget=budget)
     assert result.queries.sum() == model.rows
     assert method.access == "white-box" or not result.gradients.any()
     assert method.access != "none" or result.queries.tolist() == [1, 1]

@@ -10,7 +10,11 @@ from pointnudge.settings import part
 
 
 class ThreeDAdv(AdamAttack):
-    """Shift all points to lower the margin plus a searched weight times the L2 size (Xiang et al., 2019)."""
+    """Shift all points to lower the margin plus a searched weight times the L2 size (Xiang et al., 2019).
+
+    The default budget is a radius of 0.18. As in the authors' code, the size is not squared. It keeps the smallest
+    success, which barely fools the model; `keep=last` gives one that survives more.
+    """
 
     name = "3d-adv"
 
@@ -27,7 +31,7 @@ class ThreeDAdv(AdamAttack):
 
 
 class SS3DAdv(ThreeDAdv):
-    """3D-Adv through random scaling and shearing, in one round."""
+    """3D-Adv through random scaling and shearing, in one round, within radius 0.18 (Zhang et al., 2022)."""
 
     name = "ss-3d-adv"
 

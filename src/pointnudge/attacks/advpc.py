@@ -12,7 +12,10 @@ from pointnudge.settings import part
 
 
 class AdvPC(AdamAttack):
-    """Fool the model on the cloud and on an auto-encoder's reconstruction of it (Hamdi et al., 2020)."""
+    """Fool the model on the cloud and on an auto-encoder's reconstruction of it (Hamdi et al., 2020).
+
+    The default budget is a radius of 0.18, as in the scale-and-shear paper; the authors bound each coordinate.
+    """
 
     name = "advpc"
     segments = False
@@ -30,7 +33,7 @@ class AdvPC(AdamAttack):
 
 
 class SSAdvPC(AdvPC):
-    """AdvPC through random scaling and shearing, in one round."""
+    """AdvPC through random scaling and shearing, in one round, within radius 0.18 (Zhang et al., 2022)."""
 
     name = "ss-advpc"
 

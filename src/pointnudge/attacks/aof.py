@@ -23,7 +23,7 @@ def low_frequencies(xyz: Tensor, neighbours: int, modes: int) -> Tensor:
     rows = np.arange(0, index.numel() + 1, index.shape[1])
     links = sparse.csr_array((weights.ravel(), index.cpu().numpy().ravel(), rows), shape=(len(xyz), len(xyz)))
     laplacian = sparse.csgraph.laplacian(links.maximum(links.T))
-    if len(xyz) <= 2048 or 4 * modes > len(xyz):
+    if len(xyz) < 600 + 9 * modes:  # where the dense solver is the faster
         vectors = linalg.eigh(laplacian.toarray(), subset_by_index=(0, modes - 1))[1]
     else:
         start = np.random.default_rng(0).random(len(xyz))
@@ -32,7 +32,10 @@ def low_frequencies(xyz: Tensor, neighbours: int, modes: int) -> Tensor:
 
 
 class AOF(AdamAttack):
-    """Fool the model on the cloud and on its low graph frequencies (Liu et al., 2022)."""
+    """Fool the model on the cloud and on its low graph frequencies (Liu et al., 2022).
+
+    The default budget is a radius of 0.18. The graph is built once, as the rounds differ only by noise of 1e-7.
+    """
 
     name = "aof"
 
@@ -65,7 +68,7 @@ class AOF(AdamAttack):
 
 
 class SSAOF(AOF):
-    """AOF through random scaling and shearing, in one round."""
+    """AOF through random scaling and shearing, in one round, within radius 0.18 (Zhang et al., 2022)."""
 
     name = "ss-aof"
 

@@ -84,7 +84,7 @@ class _ClusterPoints(Variables):
 
 
 class Clusters(AddedGroups):
-    """Add tight clusters of points near the surface (Xiang et al., 2019)."""
+    """Add tight clusters of points near the surface: by default 96 points in three (Xiang et al., 2019)."""
 
     name = "clusters"
     default_budget = Budget(points=96)

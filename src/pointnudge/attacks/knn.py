@@ -28,7 +28,10 @@ class _OutsideSurface(Variables):
 
 
 class KNN(AdamAttack):
-    """Shift all points while keeping them near the surface and near each other (Tsai et al., 2020)."""
+    """Shift all points while keeping them near the surface and near each other (Tsai et al., 2020).
+
+    The default budget is a radius of 0.18. The two weights are IF-Defense's; the authors have them swapped.
+    """
 
     name = "knn"
 
@@ -57,7 +60,7 @@ class KNN(AdamAttack):
 
 
 class SSKNN(KNN):
-    """The kNN attack through random scaling and shearing."""
+    """The kNN attack through random scaling and shearing, within radius 0.18 (Zhang et al., 2022)."""
 
     name = "ss-knn"
 

@@ -11,7 +11,10 @@ from pointnudge.budget import Budget
 
 
 class NudgeDE(Attack):
-    """Differential evolution (best/1, binomial) over which points move and how far, from scores alone."""
+    """Differential evolution (best/1, binomial) over which points move and how far, from scores alone.
+
+    This is Algorithm 2 of the Nudge paper (Zhao et al., 2020). The default budget is 10 points.
+    """
 
     name = "nudge-de"
     default_budget = Budget(points=10)

@@ -43,7 +43,10 @@ class _PlacedObjects(Variables):
 
 
 class Objects(AddedGroups):
-    """Add small copies of an object near the surface, barely deformed (Xiang et al., 2019)."""
+    """Add small copies of an object near the surface, barely deformed (Xiang et al., 2019).
+
+    The default budget is 192 points, in three objects.
+    """
 
     name = "objects"
     default_budget = Budget(points=192)

@@ -11,7 +11,10 @@ from pointnudge.budget import Budget
 
 
 class PatchSearch(Attack):
-    """Shift one patch of points at a time, and keep each shift that lowers the margin (after the Square attack)."""
+    """Shift one patch of points at a time, and keep each shift that lowers the margin (after the Square attack).
+
+    It is ours, after Andriushchenko et al., 2020, and needs scores alone. The default budget is a radius of 0.05.
+    """
 
     name = "patch-search"
     default_budget = Budget(radius=0.05)

@@ -25,6 +25,7 @@ class Rotate(Attack):
     """Turn the whole cloud by the budget's angle about axes all round it, then refine the worst turn at random.
 
     With three numbers to find, scores serve as well as gradients, and no defence can mask them.
+    It is ours, and the default budget is 15 degrees.
     """
 
     name = "rotate"
