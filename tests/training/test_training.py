@@ -123,8 +123,9 @@ def test_watertight_meshes_give_exact_labels(tmp_path):
     small = {"width": 32, "blocks": 1, "code": 32}
     pn.train("onet", tmp_path, tmp_path / "onet.safetensors", epochs=1, epoch_clouds=160, batch=2, network=small)
     surface = 0.78 * solids.points[:1, :300]  # with sides of 0.9, as the network takes it
-    centre, beside = load_network(tmp_path / "onet.safetensors")(surface, torch.tensor([[[0, 0, 0], [0.55, 0, 0]]]))[0]
-    assert centre > 0 > beside
+    network = load_network(tmp_path / "onet.safetensors")
+    logits = network(surface, 0.78 * solids.points[:1, SURFACE_POINTS:])
+    assert logits[inside[:1]].mean() > logits[~inside[:1]].mean() + 0.5 and not network.shell
     trimesh.Trimesh([[0, 0, 0], [1, 0, 0], [0, 1, 0]], [[0, 1, 2]]).export(tmp_path / "open.obj")
     with pytest.raises(pn.PointnudgeError, match="not watertight"):
         load_solids(tmp_path, None, None)

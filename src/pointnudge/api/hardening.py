@@ -8,20 +8,24 @@ from typing import Any
 from torch import nn
 
 from pointnudge.api.audits import audit
-from pointnudge.auditing.threats import LEVELS, STANDARD, Threat
+from pointnudge.auditing.suite import CORRUPTIONS, chosen_threats, standard_threats, suite_for
+from pointnudge.auditing.threats import Threat, parsed
 from pointnudge.budget import Budget
 from pointnudge.data import Dataset, Source, open_data
 from pointnudge.data.selection import drawn
-from pointnudge.errors import PointnudgeError, unknown
+from pointnudge.detection import DETECTION
+from pointnudge.errors import PointnudgeError
 from pointnudge.evaluation.comparison import compare
 from pointnudge.evaluation.frames import framed_for
 from pointnudge.evaluation.inputs import read, spread_over, task_for
 from pointnudge.evaluation.results import Results
+from pointnudge.settings import as_list
 from pointnudge.training.adversaries import QUICK
 from pointnudge.training.hardening import hardening_recipe
 from pointnudge.training.learner import Learner
 from pointnudge.training.loop import Epoch, fit
 from pointnudge.training.provenance import apart
+from pointnudge.training.recipe import OWN_MODEL
 from pointnudge.training.resuming import resume_path
 from pointnudge.victims.loading import load_model
 from pointnudge.victims.victim import Victim
@@ -68,7 +72,9 @@ def harden(
     victim = (
         load_model(model) if isinstance(model, str | Path) else model if isinstance(model, Victim) else Victim(model)
     )
-    chosen = _chosen(threats or DEFAULT_THREATS, level)
+    if victim.task == DETECTION:
+        raise PointnudgeError("harden fine-tunes classifiers and segmenters, not detectors")
+    chosen = as_list(threats or DEFAULT_THREATS)
     if not isinstance(data, Dataset | Source):
         path, data = data, open_data(data, split="train", seed=seed)
         if test is None and data.has_splits:
@@ -76,10 +82,11 @@ def harden(
             test = drawn(test, audited_clouds(victim, test), seed)
     clouds, audited = _parted(victim, data, test)
     learner = Learner(victim, clouds)
+    OWN_MODEL.revised(**changes)  # a mistake in them is reported before the audit, not after
 
     before = audit(victim, audited, threats=chosen, level=level, seed=seed)
     assert before.audit is not None
-    against = _adversaries(chosen, level, before.audit["cloud_radius"], clouds.points.shape[1])
+    against = _adversaries(victim, clouds, chosen, level, before.audit["cloud_radius"])
     recipe, note = hardening_recipe(victim.undefended(), clouds, against)
     resume = None if out is None else resume_path(out)
     fitted = fit(recipe.revised(seed=seed, **changes), clouds, victim.device, learner, resume, on_epoch)
@@ -96,19 +103,6 @@ def audited_clouds(victim: Victim, data: Dataset | Source) -> int:
     return max(task_for(victim, framed_for(victim, data)).audited // 2, 4)
 
 
-def _chosen(threats: Sequence[str | Threat], level: str) -> list[Threat]:
-    if level not in LEVELS:
-        raise unknown("level", level, LEVELS)
-    for threat in threats:
-        if not isinstance(threat, Threat) and threat not in STANDARD:
-            raise unknown("threat", threat, STANDARD)
-    chosen = [threat if isinstance(threat, Threat) else STANDARD[threat] for threat in threats]
-    for threat in chosen:
-        if level not in threat.levels:
-            raise PointnudgeError(f"the threat {threat.name} has no {level} budget")
-    return chosen
-
-
 def _parted(victim: Victim, data: Dataset | Source, test: Dataset | Source | None) -> tuple[Dataset, Dataset]:
     """The clouds to train on and those to audit, in the model's frame and with none in common."""
 
@@ -123,13 +117,18 @@ def _parted(victim: Victim, data: Dataset | Source, test: Dataset | Source | Non
     return clouds, audited if audited is given else spread_over(audited, audited_clouds(victim, audited))
 
 
-def _adversaries(threats: Sequence[Threat], level: str, radius: float, points: int) -> dict[str, Budget | None]:
+def _adversaries(
+    victim: Victim, data: Dataset, asked: Sequence[str | Threat], level: str, radius: float
+) -> dict[str, Budget | None]:
     """The quick form of each standard threat, and the first attack of any other."""
-    against: dict[str, Budget | None] = {}
-    for threat in threats:
+    task = task_for(victim, data)
+    standard = standard_threats(suite_for(task, data))
+    points = data.points.shape[1] if data.lengths is None else int(data.lengths.min())
+    against: dict[str, Budget | None] = {CORRUPTIONS: None} if CORRUPTIONS in asked else {}
+    for threat in chosen_threats(standard, task, asked, ()):
+        if level not in threat.levels:
+            raise PointnudgeError(f"the threat {threat.name} has no {level} budget")
         budget, name = threat.budget(level, radius, points), _TRAINED_AS.get(threat.name, threat.name)
-        if threat is STANDARD.get(threat.name) and name in QUICK:
-            against[name] = budget if QUICK[name][1] else None
-        else:
-            against[str(threat.methods(budget)[0])] = budget
+        is_quick = name in QUICK and threat == standard.get(threat.name)
+        against[name if is_quick else str(parsed(threat.attacks, budget)[0])] = budget
     return against

@@ -1,7 +1,5 @@
 """Anyone's model, in the form that the training loop takes."""
 
-import copy
-from dataclasses import replace
 from pathlib import Path
 
 from torch import Tensor, nn
@@ -26,9 +24,9 @@ class Learner(Network):
         self.task = "classification" if scores.ndim == 2 else "segmentation"
         if data.labels is not None and (largest := int(data.labels.max())) >= scores.shape[-1]:
             raise PointnudgeError(f"the data has label {largest}, and {victim.name} has {scores.shape[-1]} outputs")
-        self.victim = victim._with(adapter=replace(victim.adapter, model=copy.deepcopy(victim.model)))
+        self.victim = victim.copy()
         self.module: nn.Module = self.victim.model  # type: ignore[assignment]
-        self.trained_on = getattr(self.module, "trained_on", None)
+        self.trained_on = victim.trained_on
         self._dtype = next(self.module.parameters()).dtype
         if self._dtype.itemsize < 4:  # steps this small would be lost in rounding
             self.module.float()
@@ -40,11 +38,11 @@ class Learner(Network):
         return self.victim.allows_low_precision
 
     def forward(self, points: Tensor) -> Tensor:
-        return self.victim.among_classes(self.victim.adapter._scores(points))
+        return self.victim.among_classes(self.victim.adapter.unfrozen(points))
 
     def finished(self, out: str | Path | None, **provenance: object) -> Victim:
         """The trained victim, with exactly the weights that are written to `out`."""
-        self.module.eval().trained_on = self.trained_on  # type: ignore[assignment]
+        vars(self.module.eval())["trained_on"] = self.trained_on
         if self._dtype.itemsize < 4:
             self.module.to(self._dtype)
         if isinstance(self.module, Network) and can_be_rebuilt(self.module):
@@ -53,5 +51,5 @@ class Learner(Network):
             if out is not None:
                 save(self.module, out, **provenance)
         elif out is not None:
-            save_module(self.module, out, frame=self.frame, trained_on=self.trained_on, **provenance)
+            save_module(self.module, out, frame=self.frame, up=self.up, trained_on=self.trained_on, **provenance)
         return self.victim

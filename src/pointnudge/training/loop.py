@@ -151,8 +151,8 @@ def _learning(network: Network, recipe: Recipe, resolution: float, momentum: flo
         setattr(module, name, value)
 
 
-def _batches(rows: Tensor, recipe: Recipe) -> tuple[Tensor, ...]:
-    count = recipe.epoch_clouds or len(rows)
+def _batches(rows: Tensor, recipe: Recipe, resolution: float) -> tuple[Tensor, ...]:
+    count = max(round((recipe.epoch_clouds or len(rows)) * (recipe.fine if resolution == 1 else 1)), 2)
     drawn = torch.cat([rows[torch.randperm(len(rows))] for _ in range(0, count, len(rows))])[:count]
     return drawn.tensor_split(max(count // recipe.batch, 1))
 
@@ -168,7 +168,8 @@ def _epoch(
 ) -> Epoch:
     recipe, began = objective.recipe, time.perf_counter()
     torch.manual_seed(recipe.seed * 100_003 + done + 1)
-    resolution, batches = _resolution(done, recipe), _batches(rows, recipe)
+    resolution = _resolution(done, recipe)
+    batches = _batches(rows, recipe, resolution)
     total = torch.zeros((), device=objective.device)
     # Running statistics average over about a fifth of an epoch.
     with _learning(network, recipe, resolution, momentum=min(5 / len(batches), 0.5)):

@@ -59,7 +59,7 @@ def unseen(victim: Victim, data: Data) -> Data:
     Raises:
         FittedToAll: if no cloud is left.
     """
-    rows = rows_outside(getattr(victim.model, "trained_on", None), data)
+    rows = rows_outside(victim.trained_on, data)
     if len(rows) == len(data):
         return data
     if not rows:
@@ -95,7 +95,7 @@ def apart(victim: Victim, data: Dataset, test: Dataset | None) -> tuple[Dataset,
     """Clouds on which to fine-tune `victim`, and others on which to judge it: `test`, unless that is mostly `data`."""
     if test is not None and 2 * len(rows_outside(record_of(data), test)) > len(test):
         return data.take(rows_outside(record_of(test), data)), test
-    new = rows_outside(getattr(victim.model, "trained_on", None), data)
+    new = rows_outside(victim.trained_on, data)
     if 0 < len(new) <= len(data) // 2:  # what its training held out
         return data.take(sorted(set(range(len(data))) - set(new))), data.take(new)
     aside = held_out(unseen(victim, data))[1]

@@ -25,6 +25,7 @@ class Recipe(Settings):
         (0.5,), min_length=1, description="shares of the points that the coarse epochs use, in equal turns"
     )
     epoch_clouds: int | None = Field(None, gt=1, description="clouds per epoch; by default each once")
+    fine: float = Field(1.0, gt=0, le=1, description="share of the clouds that each full-size epoch draws")
     turns: bool = Field(True, description="give the clouds random quarter turns about the up axis, and mirror them")
     thin: bool = Field(True, description="thin a quarter of the full-size batches, so that they are evenly spaced")
     even: float | None = Field(None, ge=0, le=1, description="share of a classifier's clouds that are evenly respaced")

@@ -1,5 +1,7 @@
 """Objectives for the networks that rebuild a cloud: the auto-encoder and the defences'."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -43,9 +45,13 @@ class Occupancy(Objective):
 
     measure = "negative cross-entropy"
 
+    def network_settings(self) -> dict[str, Any]:
+        return {"shell": self.data.classes != CLASSES}
+
     def loss(self, network: Network, rows: Tensor, resolution: float) -> Tensor:
         assert isinstance(network, OccupancyNetwork)
         solid = self.data.classes == CLASSES
+        network.settings |= self.network_settings()  # also where it is fine-tuned on the other kind of data
         points = stretched(self.turned(self.clouds(rows)), 1.15, 0.0)
         centre, scale = boxed(points[:, :SURFACE_POINTS] if solid else points)
         points = (points - centre) / scale
