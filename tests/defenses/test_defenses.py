@@ -73,8 +73,23 @@ def test_restored_clouds_are_new_points_on_the_same_shape(spec):
     spoiled[0, :6] += 0.9 * clouds(1, 6)[0].sign()
     restored = pn.Defense.parse(spec)(spoiled).points
     assert restored.shape[1] == 1024 and neighbour_squared(restored, 1).median() > 0
-    assert chamfer(restored, CHAIR) + chamfer(CHAIR, restored) < (0.02 if spec.startswith("onet") else 0.012)
+    assert chamfer(restored, CHAIR) + chamfer(CHAIR, restored) < (0.007 if spec.startswith("onet") else 0.004)
     assert pn.load_model("pointnet").predict(restored) == pn.data.MODELNET40.index("chair")
+
+
+@pytest.mark.parametrize("spec", RESTORING)
+def test_restored_clouds_stay_in_the_frame_they_came_in(spec):
+    defense, corner = pn.Defense.parse(spec.replace("=30", "=3")), torch.tensor([4096.0, 0, -2048])
+    with torch.inference_mode():
+        in_millimetres = defense(1024 * CHAIR + corner).points
+    assert chamfer((in_millimetres - corner) / 1024, defense(CHAIR).points) < 1e-3
+
+
+@pytest.mark.parametrize("spec", RESTORING[1:])
+def test_a_thin_plate_is_not_thickened(spec):
+    table = pn.load_data(limit=1, classes=["table"]).points
+    plate = table * torch.tensor([1, 0, 1]) + 0.01 * clouds(1, 1024)
+    assert pn.Defense.parse(spec)(plate).points[:, :, 1].abs().median() < 0.02
 
 
 @pytest.mark.parametrize(
@@ -97,7 +112,7 @@ def test_attacking_through_a_defence_beats_attacking_blind(spec):
     attack, guarded = "sparse-search:rounds=12", bare.behind(spec)
     blind = pn.attack(bare, points, [0] * 8, attack, budget=budget)
     through = pn.attack(guarded, points, [0] * 8, attack, budget=budget)
-    assert through.success.sum() >= (guarded.predict(blind.points) != 0).sum() and through.success.sum() >= 6
+    assert through.success.sum() > (guarded.predict(blind.points) != 0).sum() and through.success.sum() >= 6
     assert torch.equal(guarded.predict(through.points), through.predictions)
 
 

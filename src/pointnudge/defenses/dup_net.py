@@ -4,7 +4,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from pointnudge.clouds import Clouds
+from pointnudge.clouds import Clouds, radii
 from pointnudge.defenses.restoring import Restoring, resampled
 from pointnudge.networks.architectures.punet import PUNet
 from pointnudge.networks.checkpoints.reading import auxiliary
@@ -25,4 +25,6 @@ class DUPNet(Restoring):
 
     def restore(self, survivors: Clouds, draws: Draws) -> Tensor:
         network = auxiliary(self.weights, PUNet, survivors.points.device)
-        return torch.cat([network(part) for part in resampled(survivors, 1024, draws).split(4)])
+        xyz = resampled(survivors, 1024, draws)
+        centre, scale = xyz.mean(1, keepdim=True), radii(xyz).clamp(min=1e-12)[:, None, None]  # it learnt unit shapes
+        return torch.cat([network(part) for part in ((xyz - centre) / scale).split(4)]) * scale + centre

@@ -3,10 +3,8 @@
 import torch
 from pydantic import Field
 from torch import Tensor
-from torch.nn import functional
 
-from pointnudge.adam import Adam
-from pointnudge.defenses.implicit import Implicit
+from pointnudge.defenses.implicit import Implicit, minimised
 from pointnudge.distances import neighbour_squared
 from pointnudge.networks.architectures.occupancy import OccupancyNetwork
 from pointnudge.randomness import Draws
@@ -18,17 +16,13 @@ class ImplicitOpt(Implicit):
     repulsion: float = Field(500.0, ge=0, description="the weight of the term that spreads points evenly")
 
     def on_surface(self, network: OccupancyNetwork, code: Tensor, start: Tensor, draws: Draws) -> Tensor:
-        xyz, adam = (start + 0.01 * draws.normal(*start.shape[1:])).clamp(-0.45, 0.45), Adam(self.rate)
-        with torch.inference_mode(False), torch.enable_grad():
-            xyz, code = xyz.clone(), code.clone()
-            for _ in range(self.steps):
-                logits = network.decode(code, xyz.requires_grad_())
-                off_surface = (functional.softplus(logits) - self.level * logits).sum()  # the cross-entropy
-                squared = neighbour_squared(xyz, 5).clamp(min=1e-12)
-                crowding = ((0.07 - squared.sqrt()) * torch.exp(-squared / 0.03**2)).mean((1, 2)).sum()
-                (gradient,) = torch.autograd.grad(off_surface + self.repulsion * crowding, xyz)
-                xyz = adam.step(xyz.detach(), gradient)
-        return xyz
+        def loss(xyz: Tensor) -> Tensor:
+            squared = neighbour_squared(xyz, 5).clamp(min=1e-12)
+            crowding = ((0.07 - squared.sqrt()) * torch.exp(-squared / 0.03**2)).mean((1, 2)).sum()
+            return self.off_surface(network, code, xyz, start) + self.repulsion * crowding
+
+        jittered = (start + 0.01 * draws.normal(*start.shape[1:])).clamp(-0.45, 0.45)
+        return minimised(loss, jittered, self.steps, self.rate)
 
 
 class ConvONetOpt(ImplicitOpt):
@@ -37,6 +31,7 @@ class ConvONetOpt(ImplicitOpt):
     name = "convonet-opt"
 
     weights: str = "convonet"
+    anchor: float = Field(50.0, ge=0)
 
 
 class ONetOpt(ImplicitOpt):

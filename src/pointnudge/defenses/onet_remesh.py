@@ -7,9 +7,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from pointnudge.data.mesh import surface_points
-from pointnudge.defenses.implicit import Implicit
-from pointnudge.networks.architectures.occupancy import EXTENT, OccupancyNetwork
+from pointnudge.defenses.implicit import Implicit, minimised
+from pointnudge.distances import nearest_squared
+from pointnudge.networks.architectures.occupancy import EXTENT, SIDE, OccupancyNetwork
 from pointnudge.randomness import Draws
+
+_SPARE = 3  # samples drawn for each that is kept
 
 
 class ONetRemesh(Implicit):
@@ -19,6 +22,8 @@ class ONetRemesh(Implicit):
 
     weights: str = "onet"
     refinements: int = Field(2, ge=0, le=4, description="doublings of a grid of 32 cells, near the surface")
+    anchor: float = Field(30.0, ge=0)
+    trim: float = Field(0.04, gt=0, description="how far from the cloud to sample, as a share of its longest side")
 
     def _field(self, network: OccupancyNetwork, code: Tensor) -> Tensor:
         """One shape's logits above the surface's, on the finest grid."""
@@ -37,17 +42,30 @@ class ONetRemesh(Implicit):
         return field
 
     def on_surface(self, network: OccupancyNetwork, code: Tensor, start: Tensor, draws: Draws) -> Tensor:
+        seeds = draws.integers(2**31).tolist()
+        return torch.cat(
+            [self._remeshed(network, *each) for each in zip(code.split(1), start.split(1), seeds, strict=True)]
+        )
+
+    def _remeshed(self, network: OccupancyNetwork, code: Tensor, cloud: Tensor, seed: int) -> Tensor:
         from skimage.measure import marching_cubes
         from trimesh import Trimesh
 
-        xyz = start.clone()  # a shape in which the network sees nothing keeps its points
-        for row, seed in enumerate(draws.integers(2**31).tolist()):
-            field = self._field(network, code[row : row + 1]).cpu().numpy()
-            if field.max() > 0:
-                vertices, faces, *_ = marching_cubes(np.pad(field, 1, constant_values=-1e6), 0.0)
-                mesh = Trimesh(((vertices - 1) / (len(field) - 1) * 2 - 1) * EXTENT, faces, process=False)
-                xyz[row] = torch.tensor(surface_points(mesh, self.points, seed))
-        return xyz
+        field = self._field(network, code).cpu().numpy()
+        if field.max() <= 0:  # a shape in which the network sees nothing keeps its points
+            return cloud
+        vertices, faces, *_ = marching_cubes(np.pad(field, 1, constant_values=-1e6), 0.0)
+        mesh = Trimesh(((vertices - 1) / (len(field) - 1) * 2 - 1) * EXTENT, faces, process=False)
+        samples = torch.tensor(surface_points(mesh, self.points * (_SPARE if network.shell else 1), seed)).to(cloud)[
+            None
+        ]
+        if not network.shell:
+            return samples
+        # The mesh is the shell's skin, and the surface lies midway within it.
+        xyz = minimised(lambda moved: self.off_surface(network, code, moved, samples), samples, steps=15, rate=0.006)
+        # The first samples that lie near the cloud, or else the nearest: the network has made up the other parts.
+        distances = nearest_squared(xyz, cloud)[0].sqrt().clamp(min=SIDE * self.trim)
+        return xyz[:, distances.argsort(stable=True)[: self.points]]
 
 
 def _beside(marked: Tensor) -> Tensor:

@@ -44,8 +44,8 @@ class ConvONet(OccupancyNetwork):
     architecture = "convonet"
     inputs = 600
 
-    def __init__(self, width: int = 16, cells: int = 40, blocks: int = 2) -> None:
-        super().__init__(width=width, cells=cells, blocks=blocks)
+    def __init__(self, width: int = 16, cells: int = 40, blocks: int = 2, shell: bool = False) -> None:
+        super().__init__(width=width, cells=cells, blocks=blocks, shell=shell)
         self.cells = cells
         self.features = MLP([6, 64, 3 * width], last_slope=1.0)
         self.unet = UNet([width, 2 * width, 4 * width])

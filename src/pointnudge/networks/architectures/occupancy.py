@@ -6,11 +6,12 @@ from pointnudge.networks.base import Network
 from pointnudge.networks.blocks.layers import MLP
 
 EXTENT = 0.55  # the networks know the cube [−EXTENT, EXTENT]³
+SIDE = 0.9  # a shape's longest side in that cube
 
 
 def boxed(xyz: Tensor) -> tuple[Tensor, Tensor]:
-    """The centre and scale (B, 1, ·) for which (xyz − centre) / scale has mean 0 and longest side 0.9."""
-    return xyz.mean(1, keepdim=True), (xyz.amax(1) - xyz.amin(1)).amax(1).clamp(min=1e-12)[:, None, None] / 0.9
+    """The centre and scale (B, 1, ·) for which (xyz − centre) / scale has mean 0 and longest side SIDE."""
+    return xyz.mean(1, keepdim=True), (xyz.amax(1) - xyz.amin(1)).amax(1).clamp(min=1e-12)[:, None, None] / SIDE
 
 
 def linear(inputs: int, outputs: int) -> MLP:
@@ -34,6 +35,11 @@ class OccupancyNetwork(Network):
     architecture = "occupancy network"
     allows_low_precision = True
     inputs: int  # how many points it encodes
+
+    @property
+    def shell(self) -> bool:
+        """Whether it learnt a thin shell around the surface, from bare clouds, and not a solid's inside."""
+        return self.settings["shell"]
 
     def encode(self, points: Tensor) -> Tensor:
         raise NotImplementedError

@@ -20,8 +20,8 @@ class ONet(OccupancyNetwork):
     architecture = "onet"
     inputs = 300
 
-    def __init__(self, width: int = 96, blocks: int = 3, code: int = 512) -> None:
-        super().__init__(width=width, blocks=blocks, code=code)
+    def __init__(self, width: int = 96, blocks: int = 3, code: int = 512, shell: bool = False) -> None:
+        super().__init__(width=width, blocks=blocks, code=code, shell=shell)
         self.encoder = MLP([27, 96, 128, code], last_slope=1.0)
         self.norm = nn.LayerNorm(code)
         self.condition = linear(code, 2 * width * (blocks + 1))
