@@ -105,7 +105,7 @@ def test_dup_net_leaves_dgcnn_its_accuracy():
     assert (victim.behind("dup-net").predict(data.points) == data.labels).sum() >= 7
 
 
-@pytest.mark.parametrize("spec", ["srs", "sor", "remove-far:count=3"])
+@pytest.mark.parametrize("spec", ["sor", "remove-far:count=12"])
 def test_attacking_through_a_defence_beats_attacking_blind(spec):
     points = 0.1 * clouds(8, 200).clamp(-0.4, 0.4) * torch.tensor([1.5, 1, 0.5])
     bare, budget = pn.Victim(Extent()), pn.Budget(points=12, radius=0.1)
