@@ -69,6 +69,21 @@ def test_a_crop_guides_the_search_but_the_whole_scan_decides(cars):
     assert not result.success and min(sizes) < sizes[-1] == cars.points.shape[1]
 
 
-def test_targets_are_refused(pillars, cars):
+def test_a_cap_on_queries_holds_over_both_aims(pillars, cars):
+    result = pn.attack(
+        pillars, cars.points[:1], None, "query-search:queries=12", budget=pn.Budget(points=1, radius=0.01)
+    )
+    assert 8 < result.queries <= 12
+
+
+def test_an_attack_goes_through_a_defence_of_the_whole_scan(pillars, cars):
+    defended = pillars.behind("sor")
+    result = pn.attack(defended, cars.points[2:], None, DENSE, budget=pn.Budget(radius=0.4))
+    assert result.success.any() and torch.equal(result.predictions, defended.predict(result.points))
+
+
+def test_targets_and_turns_are_refused(pillars, cars):
+    with pytest.raises(pn.PointnudgeError, match="cannot turn"):
+        pn.attack(pillars, cars.points, None, "rotate")
     with pytest.raises(pn.PointnudgeError, match="takes no targets"):
         pn.attack(pillars, cars.points, None, DENSE, targets="random")

@@ -104,3 +104,10 @@ def test_without_labels_its_own_detections_are_the_objects(tmp_path, pillars):
 
 def test_settings_are_part_of_the_fingerprint(pillars):
     assert pillars.fingerprint() == pillars.matching(iou=0.5).fingerprint() != pillars.matching(iou=0.7).fingerprint()
+
+
+def test_a_random_detector_is_seeded_and_leaves_the_callers_draws_alone(cars):
+    detector, state = pn.Detector(lambda scan: (BOXES + torch.rand(7), SCORES)), torch.get_rng_state()
+    first, again, other = (detector.detect(SCAN, seed=seed).boxes for seed in (0, 0, 1))
+    assert torch.equal(first, again) and not torch.equal(first, other)
+    assert detector.settled(cars.points).random and torch.equal(state, torch.get_rng_state())

@@ -106,6 +106,12 @@ def attack_objects(
     """`attack` on each example's object, with whole scans in the result. Distortions are those of the object."""
     if targets is not None:
         raise PointnudgeError("an attack on a detector hides objects, so it takes no targets")
+    if budget.angle is not None:
+        raise PointnudgeError("an object's box is fixed, so an attack on a detector cannot turn it")
+    aims = AIMS[: 1 if method.access == "none" else None]
+    if (cap := getattr(method, "queries", None)) is not None:  # the runs share it
+        method = method.changed(queries=cap // len(aims))
+    detector.settled(*clouds)
     channels = channels or (*XYZ, *[UNNAMED] * (clouds.points.shape[2] - len(XYZ) - len(OBJECT)), *OBJECT)
     results, scans = [], []
     with progress.task(f"Attacking with {method.title()}", len(clouds.points)) as advance, progress.shown_by(None):
@@ -113,7 +119,7 @@ def attack_objects(
             own = own_points(example)
             fitted = _fitted(budget[torch.tensor([row])], method, int(own.sum()))
             run = partial(attack, method=method, budget=fitted, seed=seed, channels=channels)
-            results.append(_with_each_aim(run, detector, example, AIMS[: 1 if method.access == "none" else None]))
+            results.append(_with_each_aim(run, detector, example, aims))
             scans.append(put_back(results[-1].points, example, own)[0])
             advance(1)
     joined: dict[str, Any] = {

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from pointnudge.boxes import Detections
-from pointnudge.clouds import Clouds, as_tensor, checked
+from pointnudge.clouds import as_tensor, checked
 from pointnudge.data.classes import positions
 from pointnudge.data.selection import class_names
 from pointnudge.detection import DETECTION, MISSED, object_of, place_of
@@ -17,6 +17,7 @@ from pointnudge.errors import PointnudgeError, unknown
 from pointnudge.hashing import fingerprint
 from pointnudge.victims.detector_outputs import Origin
 from pointnudge.victims.fingerprints import model_fingerprint
+from pointnudge.victims.generators import Generators
 from pointnudge.victims.object_scores import Aim, Matching, ObjectScores
 from pointnudge.victims.victim import Victim
 
@@ -129,12 +130,16 @@ class Detector(Victim):
     @torch.no_grad()
     def detect(self, scan: Any, *, seed: int = 0) -> Detections:
         """The detections in one scan (N, C), behind any defences. Labels are places in `settings.classes`."""
-        points: Tensor = as_tensor(scan)
+        points = as_tensor(scan)
         if points.ndim != 2 or points.shape[1] < 3 or not len(points):
             raise PointnudgeError(f"a scan must be (points ≥ 1, channels ≥ 3), not {tuple(points.shape)}")
-        clouds: Clouds = checked(points[None].to(self.device))
+        if not points.isfinite().all():
+            raise PointnudgeError("the scan has values that are NaN or infinite")
+        clouds = checked(points[None].to(self.device))
         for defense in self.defenses:
             clouds = defense(*clouds, seed=seed)
-        with self.running():
+        generators = Generators(self.detector)
+        with self.running(), generators.restored(self.device):
+            generators.seed(seed, self.device)
             found = self.adapter.surroundings.run(lambda: self._scores.detect(clouds.points[0]), self.device)
         return Detections(*(each.to(points.device) for each in found.chosen(found.scores >= self.settings.threshold)))
