@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import nn
 
 from pointnudge.api.audits import audit
@@ -46,6 +47,7 @@ class Hardened:
     notes: list[str]
 
 
+@torch.inference_mode(False)
 def harden(
     model: Victim | nn.Module | str | Path,
     data: Dataset | Source | str | Path,

@@ -20,6 +20,7 @@ from pointnudge.training.solids import load_solids
 from pointnudge.victims.victim import Victim
 
 
+@torch.inference_mode(False)
 def train(
     name: str | nn.Module | Victim,
     data: Dataset | Source | str | Path | None,
@@ -89,6 +90,6 @@ def _framed(source: Source, recipe: Recipe, model: Network | Victim | None) -> S
 
 def _training_part(source: Source) -> Dataset:
     """The clouds to fit. If they are all that there is to audit on later, some are left for that."""
-    if source.has_splits or source.pool or source.request.split == "all":
-        return source.read()
-    return held_out(source.read())[0]
+    data = source.read()
+    has_others = source.has_splits or bool(source.pool)
+    return data if has_others or data.labels is None or source.request.split == "all" else held_out(data)[0]

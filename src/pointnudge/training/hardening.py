@@ -35,17 +35,17 @@ def hardening_recipe(victim: Victim, data: Dataset, against: Mapping[str, Budget
     labels = cut_to_shortest(data, data.labels, rows) if per_point else data.labels[rows]
     clean = accuracy(victim.predict(points), labels)
 
-    def tolerates(change: Callable[[], Tensor]) -> bool:
+    def tolerates(change: Callable[..., Tensor], *settings: object) -> bool:
         with torch.random.fork_rng():
             torch.manual_seed(0)
             try:
-                return bool(accuracy(victim.predict(change()), labels) >= _TOLERATED * clean)
+                return bool(accuracy(victim.predict(change(points, *settings)), labels) >= _TOLERATED * clean)
             except PointnudgeError:  # it takes one number of points only
                 return False
 
-    turns = tolerates(lambda: turned(points, data.up, data.channels))
+    turns = tolerates(turned, data.up, data.channels)
     shares = [] if per_point else [share for share in (0.25, 0.5) if share * points.shape[1] >= _FEWEST_POINTS]
-    share = next((each for each in shares if tolerates(lambda: thinned(points, round(each * size), 0.4))), None)  # noqa: B023
+    share = next((each for each in shares if tolerates(thinned, round(each * points.shape[1]), 0.4)), None)
     recipe = Recipe(
         task="segmentation" if per_point else "classification",
         against=against,

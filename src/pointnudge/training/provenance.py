@@ -87,6 +87,8 @@ def held_out(data: Dataset) -> tuple[Dataset, Dataset]:
     for members in by_class.values():  # hashes in order are a shuffle that no path or seed changes
         aside.update(sorted(members)[: min(max(round(HELD_OUT * len(members)), 1), len(members) - 1)])
     mask = torch.tensor([name in aside for name in names])
+    if not aside:
+        return _noted(data, "The data has too few different clouds to hold out any for audits."), data.take(mask)
     note = f"Held out {int(mask.sum()):,} of the {len(data):,} clouds for audits, as the data has no test split."
     return _noted(data.take(~mask), note), data.take(mask)
 
