@@ -66,7 +66,7 @@ def test_a_category_is_passed_as_the_model_takes_it(model):
 
 
 def test_a_category_is_dropped_for_a_model_without_one_and_asked_for_otherwise():
-    torch.testing.assert_close(pn.Victim(lambda points: points.amax(1))(WITH_CATEGORY), XYZ.amax(1))
+    torch.testing.assert_close(pn.Victim(NET)(WITH_CATEGORY), NET(XYZ))
     with pytest.raises(pn.PointnudgeError, match=r"takes \(x, cls_label\).*write a wrapper"):
         pn.Victim(lambda x, cls_label: x)(XYZ)
 
@@ -88,3 +88,8 @@ def test_three_points_do_not_settle_the_wrong_axis_order():
 def test_boxes_are_not_read_as_scores():
     with pytest.raises(pn.PointnudgeError, match=r"pn\.Detector"):
         pn.Victim(lambda x: (torch.ones(2, 7), torch.ones(2)))(XYZ)
+
+
+def test_clouds_with_other_channels_are_settled_afresh():
+    victim = pn.Victim(lambda points: points.amax(1))
+    assert [victim(points).shape[1] for points in (XYZ, POINTS, XYZ)] == [3, 7, 3]

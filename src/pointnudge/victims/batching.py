@@ -19,7 +19,7 @@ _CPU_POINTS = 2**14  # what suits the cache
 _CPU_BYTES = 2**30  # kept for a backward pass. Linux kills a process that takes too much, so no error would tell us
 
 
-def bytes_kept(run: Callable[[Tensor], Any], points: Tensor, weights: list[Tensor]) -> int:
+def _bytes_kept(run: Callable[[Tensor], Any], points: Tensor, weights: list[Tensor]) -> int:
     """The memory, apart from `weights`, that `run(points)` keeps for its backward pass."""
     sizes: dict[int, int] = {}
 
@@ -54,6 +54,10 @@ class Batching:
         else:
             most = int(min(_CPU_POINTS, _CPU_BYTES / max(self.bytes_per_point, 1)))
         return min(most, self.ceiling or most)
+
+    def measure_on_cpu(self, scores: Callable[[Tensor], Tensor], points: Tensor, weights: list[Tensor]) -> None:
+        with suppress(PointnudgeError):  # it has no gradient, so it keeps nothing
+            self.bytes_per_point = _bytes_kept(scores, points, weights) / points.shape[:2].numel()
 
     def measure_on_card(self, scores: Callable[[Tensor], Tensor], points: Tensor) -> None:
         """Find how many clouds like `points` the card holds, unless that is known or set."""

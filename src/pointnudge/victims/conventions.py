@@ -177,7 +177,8 @@ def candidates(
         [required + extras, required] if "batch" in extras or has_category(points) else [required, required + extras]
     )
     width = points.shape[2]
-    widths = [width - has_category(points), width, 3]
+    widths = [width - 1, width, 3] if len(required + extras) > 1 else [width, width - 1, 3]
+    widths = widths if has_category(points) else [width, 3]
     for used, names in product(
         dict.fromkeys([channels] if channels else widths), dict.fromkeys(map(tuple, signatures))
     ):

@@ -157,6 +157,7 @@ def _from_code(
         )
         if not isinstance(built, nn.Module | Victim):
             built = construct(built, arguments, reference)
+            built = built.to(device) if isinstance(built, nn.Module) else built  # it is ours, so no copy is needed
         elif arguments:
             raise PointnudgeError(f"{reference} is built already, so it takes no model arguments")
     if isinstance(built, Detector):

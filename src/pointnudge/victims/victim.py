@@ -5,17 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Self, get_args
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
-from pointnudge.clouds import Clouds, checked, merged, padded, repeated, valid_mask
+from pointnudge.clouds import Clouds, checked, merged, padded, repeated
 from pointnudge.data.classes import positions
 from pointnudge.data.selection import class_names
 from pointnudge.devices import choose_device, float32
 from pointnudge.errors import PointnudgeError, unknown
-from pointnudge.goal import NO_PREDICTION, predictions_of
 from pointnudge.hashing import fingerprint
 from pointnudge.networks import Network
 from pointnudge.networks.blocks.pooling_cache import PoolingCache
@@ -30,14 +29,9 @@ from pointnudge.victims.defense_stages import DefenseStages
 from pointnudge.victims.fingerprints import method_fingerprint, model_fingerprint
 from pointnudge.victims.freezing import copied, differentiable
 from pointnudge.victims.outputs import Output
+from pointnudge.victims.verdicts import Verdict, by_majority
 
 _FEW = 32  # moved points, beyond which looking up the others costs as much as computing them
-
-
-class Verdict(NamedTuple):
-    predictions: Tensor  # (B,) or (B, N); −1 where the scores are not numbers
-    scores: Tensor  # the mean over the passes
-    passes: int
 
 
 class Victim:
@@ -73,7 +67,7 @@ class Victim:
         categories: int = SHAPENET_CATEGORIES,
         output: Output | None = None,
         select: int | str | None = None,
-        classes: Sequence[str] | None = None,
+        classes: str | Sequence[str] | None = None,
         random: bool | None = None,
         passes: int = 5,
         batch: int | None = None,
@@ -82,27 +76,15 @@ class Victim:
     ) -> None:
         if not callable(model):
             raise PointnudgeError(f"a model must be a torch.nn.Module or a function, not {type(model).__name__}")
-        for setting, value, known in (
-            ("layout", layout, get_args(Layout)),
-            ("output", output, get_args(Output)),
-        ):
-            if value is not None and value not in known:
-                raise unknown(setting, value, known)
-        for setting, number, least in (
-            ("passes", passes, 1),
-            ("batch", batch, 1),
-            ("channels", channels, 3),
-            ("categories", categories, 1),
-        ):
-            if number is not None and not (isinstance(number, int) and number >= least):
-                raise PointnudgeError(f"{setting} must be at least {least}, not {number}")
+        if passes < 1:
+            raise PointnudgeError(f"passes must be at least 1, not {passes}")
         if layout is None and channels_first is not None:
             layout = "channels_first" if channels_first else "channels_last"
         self.up: str | None = None
         self.frame: str | None = None
         self.task: Task | None = None  # None leaves it to the data
         self.defenses: tuple[Defense, ...] = ()
-        self.classes = None if classes is None else class_names(classes)
+        self.classes = class_names(classes) if isinstance(classes, str) else None if classes is None else tuple(classes)
         if isinstance(model, Network):
             self.classes, self.up, self.frame = self.classes or model.class_names, model.up, model.frame
             layout, channels, self.defenses = "channels_last", model.channels, chain([model.defense])
@@ -203,10 +185,10 @@ class Victim:
     def settled(self, points: Any, lengths: Any = None) -> Self:
         """This victim, once it is known how to call it, and whether it is random or depends on its batch.
 
-        Any first pass finds that out too. It costs about ten passes of one cloud, and none for our own networks.
+        Any first pass finds that out too. It costs about twelve passes of one cloud, and none for our own networks.
         """
         if self.labels_only and not self.adapter.is_random and self.adapter.probed < min(len(points), LABELS_PROBED):
-            self.adapter.behaviour = None
+            self.adapter.behaviour, self.adapter.probed = None, len(points)
         if not self._is_settled:
             some = slice(LABELS_PROBED if self.labels_only else 2)
             clouds = checked(points[some], None if lengths is None else lengths[some])
@@ -250,8 +232,6 @@ class Victim:
 
     def in_batches_of(self, clouds: int) -> Self:
         """This victim with `clouds` clouds to a pass, or fewer if memory runs out."""
-        if not isinstance(clouds, int) or clouds < 1:
-            raise PointnudgeError(f"batch must be at least 1, not {clouds}")
         return self._with(adapter=replace(self.adapter, batch=clouds))
 
     def restricted(self, classes: str | Sequence[str]) -> "Victim":
@@ -285,15 +265,7 @@ class Victim:
         with self.running():
             passes = [self.scores(clouds, seeds)]
             passes += [self.scores(clouds, next_seeds(seeds, 2 + n)) for n in range((self.passes - 1) * self.random)]
-        scores = torch.stack(passes)
-        votes = predictions_of(scores)
-        finite = (clouds.points.isfinite().all(2) | ~valid_mask(clouds)).all(1)
-        predictions = votes[0]
-        if len(passes) > 1:  # ties go to the class with the higher mean probability
-            counts = (votes[..., None] == torch.arange(scores.shape[-1], device=votes.device)).sum(0)
-            predictions = predictions_of(counts + scores.softmax(-1).mean(0) / 2)
-        predictions[~finite] = NO_PREDICTION
-        return Verdict(predictions, scores.mean(0), len(passes))
+        return by_majority(clouds, passes)
 
     def _seeds(self, clouds: Clouds, seed: int) -> Tensor:
         if not self._is_settled or self.random:
