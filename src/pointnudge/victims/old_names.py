@@ -18,9 +18,10 @@ _SIX = {"container_abcs": collections.abc, "string_classes": (str, bytes), "int_
 
 
 def is_for_an_old_name(error: Exception) -> bool:
-    return isinstance(error, AttributeError) and any(
-        error.obj is module and error.name in names for module, names in _DROPPED.items()
-    )
+    missing = [
+        f"module '{module.__name__}' has no attribute '{name}'" for module in _DROPPED for name in _DROPPED[module]
+    ]
+    return isinstance(error, AttributeError) and str(error).startswith(tuple(missing))
 
 
 @contextmanager

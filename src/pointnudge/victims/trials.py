@@ -19,8 +19,8 @@ from pointnudge.victims.outputs import Reading
 Invoke = Callable[[Tensor, Convention], Any]  # clouds and a convention to whatever the model returns
 
 WRAPPER = (
-    "If it takes its input in another way, write a wrapper: a Module that holds it, and whose "
-    "forward(self, points) takes points (B, N, C), calls it, and returns the scores"
+    "If it takes its input in another way, write a wrapper for points (B, N, C): "
+    "class Wrapper(YourModel): def forward(self, points): return super().forward(<its arguments, from points>)"
 )
 
 
@@ -108,7 +108,7 @@ def _furthest_failure(invoke: Invoke, conventions: Sequence[Convention], probe: 
     _, convention, cause = max(failures, key=lambda failure: failure[0])
     given = f"{len(probe)} clouds of {probe.shape[1]} points × {probe.shape[2]} channels"
     failed = PointnudgeError(
-        f"the model failed on {given}. It got furthest when given {convention}: {summary(cause)}. {WRAPPER}"
+        f"the model failed on {given}. It got furthest when given {convention}: {summary(cause).rstrip('.')}. {WRAPPER}"
     )
     failed.__cause__ = cause
     return failed
