@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pointnudge.evaluation.audit_schema import Findings, ThreatFindings
-from pointnudge.report.drawing import COLOURS, line, log_x, styled
+from pointnudge.report.drawing import COLOURS, labelled_lines, line, log_x, styled
 from pointnudge.report.verdict import threat_title, words_for
 
 _ACROSS = 4
@@ -41,13 +41,12 @@ def audit_figure(audit: Findings) -> Figure:
     down = ceil(len(threats) / _ACROSS)
     across = ceil(len(threats) / down)
     width, height = max(2.3 * across + 0.7, 4.8), 2.3 * down + 0.4
-    figure, legend = Figure(figsize=(width, height)), {}
+    figure = Figure(figsize=(width, height))
     figure.subplots_adjust(0.75 / width, 0.85 / height, 1 - 0.2 / width, 1 - 0.45 / height, wspace=0.35, hspace=0.7)
     for number, threat in enumerate(threats):
         axes = figure.add_subplot(down, across, number + 1)
         _draw(axes, audit, threat)
         axes.set_title(textwrap.fill(threat_title(threat), 30), fontsize=9)
         axes.set_ylabel(words_for(audit).measure.capitalize() * (number % across == 0))
-        legend |= {name: handle for handle, name in zip(*axes.get_legend_handles_labels(), strict=True)}
-    figure.legend(legend.values(), legend, loc="lower center", ncols=4, fontsize=8)
+    figure.legend(handles=labelled_lines(figure), loc="lower center", ncols=4, fontsize=8)
     return figure

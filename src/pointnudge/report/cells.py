@@ -4,8 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pointnudge.evaluation.scoreboard import Score
-
 MISSING = "–"
 _BESIDE = {
     "paper": "“Paper” is the published figure.",
@@ -96,8 +94,8 @@ def value_cell(value: Any) -> Cell:
     return Cell(text(value), value=value if isinstance(value, int | float) else None)
 
 
-def score_cell(score: Score | Mapping[str, Any] | None, *, percent: bool = True) -> Cell:
-    """A rate, or a ratio such as mCE, with its interval and the published figure if it has them."""
+def score_cell(score: Mapping[str, Any] | None, *, percent: bool = True) -> Cell:
+    """A `Score` (a rate, or a ratio such as mCE), with its interval and the published figure if it has them."""
     score = score or {}
     value, low, high, paper = (score.get(name) for name in ("value", "low", "high", "paper"))
     beside = {} if paper is None else {"paper": f"{100 * paper:.1f}" if percent else f"{paper:.2f}"}

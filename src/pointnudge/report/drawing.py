@@ -11,6 +11,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib import font_manager
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ft2font import FT2Font
@@ -61,6 +62,12 @@ def line(axes: Axes, x: Sequence[Any], scores: Sequence[Mapping[str, Any]], name
             axes.vlines(x, low, high, color=colour, alpha=0.25, linewidth=6)
         axes.set_ylim(-0.02, 1.02)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def labelled_lines(figure: Figure) -> list[Artist]:
+    """One line for each label in any of the figure's panels, for a legend that they share."""
+    found = [handle for axes in figure.axes for handle in axes.get_legend_handles_labels()[0]]
+    return list({handle.get_label(): handle for handle in found}.values())
 
 
 def log_x(axes: Axes, values: Sequence[float]) -> None:

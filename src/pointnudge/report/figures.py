@@ -4,13 +4,12 @@ from math import ceil
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import setp
 from matplotlib.figure import Figure
 
 from pointnudge.evaluation.results import Results
 from pointnudge.evaluation.rows import Record, chosen, grouped
 from pointnudge.printable import printable
-from pointnudge.report.drawing import COLOURS, line, log_x, styled
+from pointnudge.report.drawing import COLOURS, labelled_lines, line, log_x, styled
 from pointnudge.report.layout import separating
 from pointnudge.report.names import Names, heading
 
@@ -37,13 +36,12 @@ def planned_figure(results: Results, spec: Record) -> Figure:
         if spec["log"]:
             log_x(axes, sorted({record[spec["x"]] for record in members}))
         elif isinstance(x[0], str):
-            setp(axes.get_xticklabels(), rotation=40, ha="right")
+            for tick in axes.get_xticklabels():
+                tick.set(rotation=40, ha="right")
         axes.set(title=_named(names, spec["panels"], key), xlabel=names.heading(spec["x"]), ylabel=heading(measure))
     if spec["series"]:
-        handles = {
-            name: handle for axes in figure.axes for handle, name in zip(*axes.get_legend_handles_labels(), strict=True)
-        }
-        figure.legend(handles.values(), handles, loc="outside lower center", ncols=min(len(handles), 2 * across))
+        handles = labelled_lines(figure)
+        figure.legend(handles=handles, loc="outside lower center", ncols=min(len(handles), 2 * across))
     return figure
 
 

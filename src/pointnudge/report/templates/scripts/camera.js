@@ -42,7 +42,11 @@ class Camera {
     const { azimuth: a, elevation: e, distance, centre } = this.view;
     const towards = [Math.cos(e) * Math.cos(a), Math.cos(e) * Math.sin(a), Math.sin(e)];
     const vector = (/** @type {number[]} */ [x, y, z]) => ({ x, y, z });
-    return { eye: vector(centre.map((c, n) => c + distance * towards[n])), center: vector(centre), up: vector([0, 0, 1]) };
+    return {
+      eye: vector(centre.map((c, n) => c + distance * towards[n])),
+      center: vector(centre),
+      up: vector([0, 0, 1]),
+    };
   }
 }
 
@@ -63,7 +67,9 @@ function followPointers(area, camera) {
     const last = pointers.get(event.pointerId);
     if (!last) return;
     pointers.set(event.pointerId, event);
-    const [right, down] = [event.clientX - last.clientX, event.clientY - last.clientY].map((n) => n / area.clientHeight);
+    const [right, down] = [event.clientX - last.clientX, event.clientY - last.clientY].map(
+      (n) => n / area.clientHeight,
+    );
     const other = [...pointers.values()].find((each) => each !== event);
     if (other) {
       camera.zoom(apart(event, other) / apart(last, other));
@@ -73,11 +79,15 @@ function followPointers(area, camera) {
   });
   // Two fingers are for the view, even if they move up or down.
   area.addEventListener("touchmove", (event) => event.touches.length > 1 && event.preventDefault(), { passive: false });
-  area.addEventListener("wheel", (event) => {
-    if (!event.ctrlKey && !event.metaKey) return; // a trackpad's pinch also arrives with Ctrl
-    event.preventDefault();
-    camera.zoom(Math.exp(-Math.max(-25, Math.min(25, event.deltaY)) / 100));
-  }, { passive: false });
+  area.addEventListener(
+    "wheel",
+    (event) => {
+      if (!event.ctrlKey && !event.metaKey) return; // a trackpad's pinch also arrives with Ctrl
+      event.preventDefault();
+      camera.zoom(Math.exp(-Math.max(-25, Math.min(25, event.deltaY)) / 100));
+    },
+    { passive: false },
+  );
 }
 
 /** @param {HTMLElement} area @param {Camera} camera @param {Record<string, () => void>} more Other keys' actions. */
@@ -86,8 +96,14 @@ function followKeys(area, camera, more) {
     const move = (/** @type {number} */ right, /** @type {number} */ down) => () =>
       event.shiftKey ? camera.slide(0.05 * right, 0.05 * down) : camera.turn(0.15 * right, 0.15 * down);
     const action = {
-      arrowleft: move(-1, 0), arrowright: move(1, 0), arrowup: move(0, -1), arrowdown: move(0, 1),
-      "+": () => camera.zoom(1.25), "=": () => camera.zoom(1.25), "-": () => camera.zoom(0.8), 0: () => camera.reset(),
+      arrowleft: move(-1, 0),
+      arrowright: move(1, 0),
+      arrowup: move(0, -1),
+      arrowdown: move(0, 1),
+      "+": () => camera.zoom(1.25),
+      "=": () => camera.zoom(1.25),
+      "-": () => camera.zoom(0.8),
+      0: () => camera.reset(),
       ...more,
     }[event.key.toLowerCase()];
     if (!action || event.ctrlKey || event.metaKey || event.altKey) return;

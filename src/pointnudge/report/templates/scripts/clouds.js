@@ -65,7 +65,11 @@ async function unpacked(shape) {
   const position = (/** @type {number} */ n) => `${clean[0][n]} ${clean[1][n]} ${clean[2][n]}`;
   const survivors = new Set(old.map((n) => position(sources[n])));
   return {
-    clean, points, sources, shifts, labels,
+    clean,
+    points,
+    sources,
+    shifts,
+    labels,
     stayed: old.filter((n) => shifts[n] === 0),
     moved: old.filter((n) => shifts[n] > 0),
     added: upTo(sources.length).slice(old.length),

@@ -14,10 +14,11 @@ const fields = element("filters").elements;
 
 const readState = () => new URLSearchParams(location.hash.includes("=") ? location.hash.slice(1) : "");
 
-/** The address of the present state with `changes`. An empty value removes its key. @param {Record<string, any>} changes */
+/** The address of the present state with `changes`; "" removes a key. @param {Record<string, any>} changes */
 function address(changes) {
   const merged = Object.entries({ ...Object.fromEntries(readState()), ...changes });
-  return `#${new URLSearchParams(merged.filter(([, value]) => value !== "").map(([key, value]) => [key, String(value)])).toString() || "all="}`;
+  const state = new URLSearchParams(merged.filter(([, value]) => value !== ""));
+  return `#${String(state) || "clouds"}`;
 }
 
 /** @param {Case} shown */
@@ -44,11 +45,18 @@ function matching(state) {
 /** @param {Entry} entry */
 function listItem({ cloud, shown }) {
   const { outcome, before, after } = shown;
-  const answers = { fooled: `${before} → ${after}`, wrong: `wrong: ${after}`, withstood: `withstood: ${after}` }[outcome];
+  const answers = { fooled: `${before} → ${after}`, wrong: `wrong: ${after}`, withstood: `withstood: ${after}` }[
+    outcome
+  ];
   const attack = make("small", {}, attackName(gallery.attacks[shown.attack]));
   attack.hidden = outcome === "withstood" || attack.textContent === "No attack";
-  const link = make("a", { href: address({ cloud: cloud.number, attack: "" }), tabIndex: -1 },
-    make("small", {}, `${cloud.number} · ${cloud.name}`), answers ?? `wrong already: ${before}`, attack);
+  const link = make(
+    "a",
+    { href: address({ cloud: cloud.number, attack: "" }), tabIndex: -1 },
+    make("small", {}, `${cloud.number} · ${cloud.name}`),
+    answers ?? `wrong already: ${before}`,
+    attack,
+  );
   return make("li", {}, link);
 }
 
@@ -78,15 +86,30 @@ function render() {
   element("viewer").hidden = list.hidden = !entries.length;
   if (!entries.length) return;
 
-  const place = Math.max(entries.findIndex(({ cloud }) => String(cloud.number) === state.get("cloud")), 0);
+  const place = Math.max(
+    entries.findIndex(({ cloud }) => String(cloud.number) === state.get("cloud")),
+    0,
+  );
   const { cloud } = entries[place];
   const shown = cloud.cases.find((each) => String(each.attack) === state.get("attack")) ?? entries[place].shown;
   const [previous, link] = [list.querySelector("[aria-current]"), list.children[place].firstChild];
   if (previous) Object.assign(previous, { ariaCurrent: null, tabIndex: -1 });
   Object.assign(link, { ariaCurrent: "true", tabIndex: 0 });
-  list.scrollTop = Math.min(Math.max(list.scrollTop, link.offsetTop + link.offsetHeight - list.clientHeight), link.offsetTop);
-  element("case").replaceChildren(...cloud.cases.map((each) =>
-    new Option(`${attackName(gallery.attacks[each.attack])} (${OUTCOMES[each.outcome]})`, String(each.attack), false, each === shown)));
+  list.scrollTop = Math.min(
+    Math.max(list.scrollTop, link.offsetTop + link.offsetHeight - list.clientHeight),
+    link.offsetTop,
+  );
+  element("case").replaceChildren(
+    ...cloud.cases.map(
+      (each) =>
+        new Option(
+          `${attackName(gallery.attacks[each.attack])} (${OUTCOMES[each.outcome]})`,
+          String(each.attack),
+          false,
+          each === shown,
+        ),
+    ),
+  );
   element("case").dataset.cloud = cloud.number;
   viewer.show(cloud, shown);
 }
@@ -106,15 +129,31 @@ function offer(name, values, text = (/** @type {string} */ value) => value) {
 
 const allAttacks = Object.values(gallery.attacks);
 const outcomes = new Set(gallery.clouds.flatMap((cloud) => cloud.cases.map((each) => each.outcome)));
-offer("outcome", Object.keys(OUTCOMES).filter((each) => outcomes.has(each)), (outcome) => OUTCOMES[outcome]);
+offer(
+  "outcome",
+  Object.keys(OUTCOMES).filter((each) => outcomes.has(each)),
+  (outcome) => OUTCOMES[outcome],
+);
 offer("label", gallery.clouds.map((cloud) => cloud.label).sort());
-offer("threat", allAttacks.map((attack) => attack.threat));
-offer("budget", allAttacks.map((attack) => attack.within).sort((a, b) => b.length - a.length).flat());
+offer(
+  "threat",
+  allAttacks.map((attack) => attack.threat),
+);
+offer(
+  "budget",
+  allAttacks
+    .map((attack) => attack.within)
+    .sort((a, b) => b.length - a.length)
+    .flat(),
+);
 
 element("filters").addEventListener("submit", (/** @type {Event} */ event) => event.preventDefault());
 element("filters").addEventListener("input", (/** @type {any} */ { target }) =>
-  go({ [target.name]: target.value, cloud: "", attack: "" }, target.name !== "search"));
-element("case").addEventListener("change", (/** @type {any} */ { target }) => go({ cloud: target.dataset.cloud, attack: target.value }));
+  go({ [target.name]: target.value, cloud: "", attack: "" }, target.name !== "search"),
+);
+element("case").addEventListener("change", (/** @type {any} */ { target }) =>
+  go({ cloud: target.dataset.cloud, attack: target.value }),
+);
 element("list").addEventListener("keydown", (/** @type {KeyboardEvent} */ event) => {
   const place = [...element("list").children].indexOf(document.activeElement.parentElement);
   const next = { ArrowUp: place - 1, ArrowDown: place + 1, Home: 0, End: entries.length - 1 }[event.key];

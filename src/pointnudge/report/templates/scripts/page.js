@@ -3,7 +3,10 @@
 /** @param {string} id @returns {any} */
 const element = (id) => document.getElementById(id);
 
-/** An element whose strings stay text. @param {string} tag @param {object} properties @param {(Node|string)[]} children */
+/**
+ * An element whose strings stay text.
+ * @param {string} tag @param {object} properties @param {(Node|string)[]} children
+ */
 function make(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
   made.append(...children);
@@ -15,7 +18,10 @@ function setTheme(dark) {
   document.documentElement.dataset.theme = dark ? "dark" : "light";
 }
 
-/** Copy `text`, or where the browser forbids that, offer it selected. @param {HTMLElement} button @param {string} text */
+/**
+ * Copy `text`, or where the browser forbids that, offer it selected.
+ * @param {HTMLElement} button @param {string} text
+ */
 async function copy(button, text) {
   try {
     await navigator.clipboard.writeText(text);

@@ -1,17 +1,8 @@
-// From a change to Plotly's traces and their legend. Every colour reads on white and on black.
+// From a change to Plotly's traces.
 
-const COLOURS = { still: "#7f93ad", added: "#00a878", removed: "#e0218a", wrong: "#e8432e", labelled: "#8a8a8a", detected: "#00a878" };
-const SHIFT_SCALE = ["#3d8fe0", "#a858d8", "#f2600c"];
-const CLASS_COLOURS = [
-  "#3b82d6", "#b5835a", "#2fb36b", "#f08a24", "#9a6ae0", "#19c2d4", "#e23b3b",
-  "#e0c000", "#ee6fb8", "#1f7a72", "#8f2f5f", "#a3c94a", "#8d8d8d",
-];
 const BOX_EDGES = [0, 1, 2, 3, 0, 4, 5, 6, 7, 4, null, 1, 5, null, 2, 6, null, 3, 7, null];
 
 /** @typedef {{blend: number, lines: boolean, colouring: string, dot: number}} Look `dot` is a plain point's size. */
-
-/** @param {number} label */
-const classColour = (label) => (label < 0 ? COLOURS.still : CLASS_COLOURS[label % CLASS_COLOURS.length]);
 
 /** @param {number[]} values */
 const largest = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);
@@ -34,16 +25,29 @@ class Drawing {
       ...upTo(this.change.sources.length).map((n) => this.place(n, 1)),
       ...this.boxes.flatMap((box) => box.corners),
     ];
-    const spans = this.axes.map((a) => [-largest(places.map((place) => -place[a])), largest(places.map((place) => place[a]))]);
+    const spans = this.axes.map((a) => [
+      -largest(places.map((place) => -place[a])),
+      largest(places.map((place) => place[a])),
+    ]);
     const centre = spans.map(([low, high]) => (low + high) / 2);
-    const half = 1.01 * largest(places.map((place) => Math.hypot(...this.axes.map((a, n) => place[a] - centre[n])))) || 1;
+    const half =
+      1.01 * largest(places.map((place) => Math.hypot(...this.axes.map((a, n) => place[a] - centre[n])))) || 1;
     return centre.map((middle) => [middle - half, middle + half]);
   }
 
   /** @param {string} name @param {(number[]|null)[]} places A null breaks a line. @param {object} style */
   trace(name, places, style) {
     const [x, y, z] = this.axes.map((a) => places.map((place) => place && place[a]));
-    return { type: "scatter3d", mode: "line" in style ? "lines" : "markers", hoverinfo: "skip", name, x, y, z, ...style };
+    return {
+      type: "scatter3d",
+      mode: "line" in style ? "lines" : "markers",
+      hoverinfo: "skip",
+      name,
+      x,
+      y,
+      z,
+      ...style,
+    };
   }
 
   /** @param {number} n A place in `clean`. */
@@ -76,12 +80,23 @@ class Drawing {
   before(look) {
     const { clean, labels, sources, moved, removed } = this.change;
     const all = upTo(clean[0].length);
-    const color = look.colouring === "shift" ? COLOURS.still : all.map((n) => this.labelColour(look, (labels.before ?? labels.truth)[n], n));
+    const color =
+      look.colouring === "shift"
+        ? COLOURS.still
+        : all.map((n) => this.labelColour(look, (labels.before ?? labels.truth)[n], n));
     const ring = (/** @type {string} */ color) => ({ marker: { size: 3 * look.dot, symbol: "circle-open", color } });
     return [
-      this.trace("clean", all.map((n) => this.origin(n)), { marker: { size: look.dot, color } }),
+      this.trace(
+        "clean",
+        all.map((n) => this.origin(n)),
+        { marker: { size: look.dot, color } },
+      ),
       this.trace("origins", this.isFew ? moved.map((n) => this.origin(sources[n])) : [], ring(SHIFT_SCALE[2])),
-      this.trace("removed", removed.map((n) => this.origin(n)), { marker: { size: 2 * look.dot, color: COLOURS.removed } }),
+      this.trace(
+        "removed",
+        removed.map((n) => this.origin(n)),
+        { marker: { size: 2 * look.dot, color: COLOURS.removed } },
+      ),
       ...this.boxTraces("before"),
     ];
   }
@@ -91,42 +106,40 @@ class Drawing {
     const { labels, sources, shifts, stayed, moved, added, removed } = this.change;
     const { blend, dot } = look;
     const places = (/** @type {number[]} */ points) => points.map((n) => this.place(n, blend));
-    const label = (/** @type {number} */ n) => (blend < 0.5 ? (labels.before ?? labels.truth)[sources[n]] : labels.after[n]);
-    const byLabel = (/** @type {number[]} */ points) => ({ color: points.map((n) => this.labelColour(look, label(n), sources[n])) });
-    const byShift = { color: moved.map((n) => blend * shifts[n]), cmin: 0, cmax: this.reach, colorscale: SHIFT_SCALE.map((colour, n) => [n / 2, colour]) };
+    const label = (/** @type {number} */ n) =>
+      blend < 0.5 ? (labels.before ?? labels.truth)[sources[n]] : labels.after[n];
+    const byLabel = (/** @type {number[]} */ points) => ({
+      color: points.map((n) => this.labelColour(look, label(n), sources[n])),
+    });
+    const byShift = {
+      color: moved.map((n) => blend * shifts[n]),
+      cmin: 0,
+      cmax: this.reach,
+      colorscale: SHIFT_SCALE.map((colour, n) => [n / 2, colour]),
+    };
     const plain = look.colouring === "shift";
     const paths = look.lines ? moved.flatMap((n) => [this.origin(sources[n]), this.place(n, blend), null]) : [];
-    const gone = blend > 0 ? { symbol: "circle-open", size: 3 * dot } : { size: 2 * dot };
+    const gone = blend > 0 ? { symbol: "circle-open", size: (this.isFew ? 3 : 2) * dot } : { size: 2 * dot };
     return [
-      this.trace("stayed", places(stayed), { marker: { size: dot, ...(plain ? { color: COLOURS.still } : byLabel(stayed)) } }),
-      this.trace("moved", places(moved), { marker: { size: (this.isFew ? 3 : 1) * dot, ...(plain ? byShift : byLabel(moved)) } }),
-      this.trace("paths", paths, { line: this.isFew ? { color: SHIFT_SCALE[2], width: 4 } : { color: "#999999", width: 1 }, opacity: this.isFew ? 1 : 0.6 }),
-      this.trace("added", blend > 0 ? places(added) : [], { marker: { size: 2.2 * dot, symbol: "diamond", color: COLOURS.added } }),
-      this.trace("removed", removed.map((n) => this.origin(n)), { marker: { ...gone, color: COLOURS.removed } }),
+      this.trace("stayed", places(stayed), {
+        marker: { size: dot, ...(plain ? { color: COLOURS.still } : byLabel(stayed)) },
+      }),
+      this.trace("moved", places(moved), {
+        marker: { size: (this.isFew ? 3 : 1) * dot, ...(plain ? byShift : byLabel(moved)) },
+      }),
+      this.trace("paths", paths, {
+        line: this.isFew ? { color: SHIFT_SCALE[2], width: 4 } : { color: COLOURS.path, width: 1 },
+        opacity: this.isFew ? 1 : 0.6,
+      }),
+      this.trace("added", blend > 0 ? places(added) : [], {
+        marker: { size: 2.2 * dot, symbol: "diamond", color: COLOURS.added },
+      }),
+      this.trace(
+        "removed",
+        removed.map((n) => this.origin(n)),
+        { marker: { ...gone, color: COLOURS.removed } },
+      ),
       ...this.boxTraces(blend < 0.5 ? "before" : "after"),
     ];
-  }
-
-  /** @param {Look} look */
-  legend({ colouring, lines }) {
-    const { labels, moved, added, removed } = this.change;
-    const entry = (/** @type {string} */ sign, /** @type {string} */ colour, /** @type {string} */ text) =>
-      make("span", {}, make("i", { style: `color: ${colour}` }, sign), text);
-    const scale = make("span", { className: "scale", style: `background: linear-gradient(to right, ${SHIFT_SCALE})` });
-    const entries = {
-      shift: () => [entry("●", COLOURS.still, "unchanged"), moved.length && make("span", {}, "moved by 0", scale, this.reach.toPrecision(2))],
-      errors: () => [entry("●", COLOURS.still, "right"), entry("●", COLOURS.wrong, "wrong")],
-      class: () => [...new Set([...(labels.before ?? labels.truth), ...labels.after])]
-        .sort((a, b) => a - b)
-        .map((label) => entry("●", classColour(label), gallery.classes[label] ?? (label < 0 ? "no class" : `class ${label}`))),
-    }[colouring]();
-    return [
-      ...entries,
-      moved.length && lines && entry("—", this.isFew ? SHIFT_SCALE[2] : "#999999", "from origin to destination"),
-      added.length && entry("◆", COLOURS.added, "added"),
-      removed.length && entry("○", COLOURS.removed, "removed"),
-      this.boxes.length && entry("▭", COLOURS.labelled, "the object"),
-      this.boxes.length && entry("▭", COLOURS.detected, "detections"),
-    ].filter(Boolean);
   }
 }

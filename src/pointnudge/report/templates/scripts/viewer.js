@@ -3,10 +3,12 @@
 const SIDES = /** @type {const} */ (["before", "after"]);
 
 /** @type {Promise<any>} */
-const plotlyLoaded = inflated(element("plotly").textContent).text().then((source) => {
-  document.head.append(make("script", { text: source }));
-  return window["Plotly"];
-});
+const plotlyLoaded = inflated(element("plotly").textContent)
+  .text()
+  .then((source) => {
+    document.head.append(make("script", { text: source }));
+    return window["Plotly"];
+  });
 
 /** @param {Attack} attack */
 const attackName = ({ threat, budget }) => (budget ? `${threat} · ${budget}` : threat);
@@ -21,7 +23,8 @@ class Viewer {
   drawn = Promise.resolve();
 
   constructor() {
-    const on = (/** @type {string} */ id, /** @type {string} */ type, /** @type {() => void} */ action) => element(id).addEventListener(type, action);
+    const on = (/** @type {string} */ id, /** @type {string} */ type, /** @type {() => void} */ action) =>
+      element(id).addEventListener(type, action);
     const flip = () => {
       element("blend").value = Number(element("blend").value < 0.5);
       this.redraw("after");
@@ -35,7 +38,9 @@ class Viewer {
     on("lines", "change", () => this.redraw("after"));
     on("colouring", "change", () => this.redraw(...SIDES));
     on("save-npy", "click", () => download(npyFile(this.current.drawing.change), `${this.fileName}.npy`));
-    on("save-ply", "click", () => download(plyFile(this.current.drawing.change, this.current.cloud.frame), `${this.fileName}.ply`));
+    on("save-ply", "click", () =>
+      download(plyFile(this.current.drawing.change, this.current.cloud.frame), `${this.fileName}.ply`),
+    );
     new ResizeObserver(() => this.redraw(...SIDES)).observe(element("before"));
     addEventListener("beforeprint", () => this.keepStills());
   }
@@ -51,9 +56,11 @@ class Viewer {
     const current = (this.current = { cloud, shown, drawing: null });
     const command = `${gallery.command} --index ${cloud.number}`;
     element("cloud-name").textContent = cloud.label ? `${cloud.name}, labelled ${cloud.label}` : cloud.name;
-    element("change").textContent = shown.change + (shown.shape?.whole === false ? " Part of the cloud may be left out here." : "");
+    element("change").textContent =
+      shown.change + (shown.shape?.whole === false ? " Part of the cloud may be left out here." : "");
     element("show-command").textContent = command;
-    element("save-command").textContent = `${command}${gallery.attacks[shown.attack].option} --out ${this.fileName}.ply`;
+    element("save-command").textContent =
+      `${command}${gallery.attacks[shown.attack].option} --out ${this.fileName}.ply`;
     for (const side of SIDES) element(`${side}-caption`).textContent = shown[side];
     element("drawn").hidden = !shown.shape;
     element("undrawn").hidden = Boolean(shown.shape);
@@ -102,10 +109,22 @@ class Viewer {
       }
       const [xaxis, yaxis, zaxis] = drawing.ranges.map((range) => ({ range, visible: false }));
       const scene = { xaxis, yaxis, zaxis, camera, aspectmode: "cube", dragmode: false, hovermode: false };
-      const layout = { scene, width: size, height: size, margin: { l: 0, r: 0, t: 0, b: 0 }, showlegend: false, paper_bgcolor: "rgba(0,0,0,0)" };
-      await plotly.react(side, drawing[side](look).filter((trace) => trace.x.length), layout, { displayModeBar: false });
+      const layout = {
+        scene,
+        width: size,
+        height: size,
+        margin: { l: 0, r: 0, t: 0, b: 0 },
+        showlegend: false,
+        paper_bgcolor: "rgba(0,0,0,0)",
+      };
+      await plotly.react(
+        side,
+        drawing[side](look).filter((trace) => trace.x.length),
+        layout,
+        { displayModeBar: false },
+      );
     }
-    element("legend").replaceChildren(...drawing.legend(look));
+    element("legend").replaceChildren(...legendOf(drawing, look));
     if (!this.waiting && drawing === this.current.drawing) element("panes").ariaBusy = "false";
   }
 
