@@ -93,6 +93,8 @@ def test_the_first_screen_has_the_verdict_and_names_stay_text(page, audited):
         assert box["y"] + box["height"] < DESKTOP["height"]
     assert page.text_content("h1") == audited[0].title and page.title() != "ran"
     assert page.inner_text("#before-caption") == MARKUP
+    page.evaluate("document.querySelector('details').open = true")
+    assert not page.evaluate(TOO_WIDE)
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
 
 

@@ -5,19 +5,12 @@ from dataclasses import replace
 from pointnudge.evaluation.audit_schema import Findings, ThreatLevel
 from pointnudge.evaluation.results import Results
 from pointnudge.evaluation.scoreboard import Scoreboard
-from pointnudge.report.cells import MISSING, Cell, Table, score_cell, text
+from pointnudge.report.cells import MISSING, Cell, Table, score_cell
 from pointnudge.report.detection import distance_table
 from pointnudge.report.tables import sample_note, scoreboard
-from pointnudge.report.verdict import sentence, threat_title, verdict, words_for
+from pointnudge.report.verdict import budget_note, sentence, threat_title, verdict, words_for
 
 _WORST_CASE = "Worst case"
-
-
-def _budgets(audit: Findings) -> str:
-    return (
-        "A budget limits how much the attacker may change. Lengths are in the units of the clouds as the model gets "
-        f"them, whose median radius is {text(audit['cloud_radius'])}."
-    )
 
 
 def _level_cell(level: ThreatLevel) -> Cell:
@@ -30,7 +23,7 @@ def threat_table(audit: Findings, *, attackers: bool = True) -> Table:
     """A row for each threat and a column for each level, for a screen."""
     levels, measure = [level["name"] for level in audit["levels"]], words_for(audit).measure
     headings = ["Threat", *(f"{level.capitalize()} budget" for level in levels)]
-    table = Table(f"{measure.capitalize()} under each threat", headings, [], _budgets(audit), sortable=False)
+    table = Table(f"{measure.capitalize()} under each threat", headings, [], budget_note(audit), sortable=False)
     for threat in audit["threats"]:
         cells = {level["level"]: _level_cell(level) for level in threat["levels"]}
         name = Cell(threat_title(threat), remark=sentence(f"the attacker has {threat['attacker']}") * attackers)
@@ -56,7 +49,7 @@ def paper_table(results: Results, audit: Findings) -> Table:
         worst = replace(score_cell(each["worst_case"]), best=each is audit["levels"][-1])
         rows.append([Cell(_WORST_CASE), Cell(each["name"]), worst, *blank])
     doubts = [] if said.sound else [f"{said.status}.", *said.reasons]
-    about = [f"{said.headline}.", said.explanation, *doubts, sample_note(results, results.table()), _budgets(audit)]
+    about = [f"{said.headline}.", said.explanation, *doubts, sample_note(results, results.table()), budget_note(audit)]
     return Table(results.title, headings, rows, " ".join(about), 2, f"the robust {measure.lower()}")
 
 

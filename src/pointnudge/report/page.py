@@ -22,7 +22,7 @@ from pointnudge.report.names import method_name
 from pointnudge.report.rendering import rendered
 from pointnudge.report.summary import summary
 from pointnudge.report.tables import every_row, planned_tables, sample_note
-from pointnudge.report.verdict import threat_title, verdict, words_for
+from pointnudge.report.verdict import budget_note, threat_title, verdict, words_for
 from pointnudge.result import Result
 
 
@@ -49,6 +49,7 @@ def _audit_context(results: Results, audit: Findings) -> dict[str, Any]:
         "audit": audit,
         "verdict": verdict(audit),
         "words": words_for(audit),
+        "budget_note": budget_note(audit),
         "definition": definition(audit["detection"]) if "detection" in audit else "",
         "levels": [(f"{level['name'].capitalize()} budget", level["worst_case"]) for level in audit["levels"]],
         "charts": [(threat, _chart(threat_title(threat), threat_figure(audit, threat))) for threat in audit["threats"]],

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pointnudge.evaluation.audit_schema import Advice, Findings, ThreatFindings
 from pointnudge.evaluation.rows import StoredRate
-from pointnudge.report.cells import counted, score_cell
+from pointnudge.report.cells import counted, score_cell, text
 
 
 class Words(NamedTuple):
@@ -24,15 +24,23 @@ def words_for(audit: Findings | None) -> Words:
     return _WORDS.get(audit["task"]["unit"] if audit else "", Words())
 
 
-def sentence(text: str) -> str:
-    """`text` with a capital and a full stop."""
-    return text[:1].upper() + text[1:].rstrip(".") + "."
+def sentence(words: str) -> str:
+    """`words` with a capital and a full stop."""
+    return words[:1].upper() + words[1:].rstrip(".") + "."
 
 
 def threat_title(threat: ThreatFindings) -> str:
     """What the report calls a threat wherever it appears: its title, and the name that `--threat` takes."""
     title = sentence(threat["title"])[:-1]
     return title if title.lower() == threat["name"].lower() else f"{title} ({threat['name']})"
+
+
+def budget_note(audit: Findings) -> str:
+    radius = text(audit["cloud_radius"])
+    unit = (
+        "metres" if "detection" in audit else f"the model's input units, in which a typical cloud has radius {radius}"
+    )
+    return f"A budget limits how much the attacker may change. Lengths are in {unit}."
 
 
 def share(rate: StoredRate) -> str:
