@@ -140,7 +140,7 @@ class Study:
             )
             earlier = [self.key(each) for each in needs(step)]
             self._keys[step] = fingerprint(
-                __version__, FORMAT_VERSION, self.seed, self.model_hashes[step.model], earlier, *own
+                __version__, FORMAT_VERSION, self.seed, repr(self.task), self.model_hashes[step.model], earlier, *own
             )
         return self._keys[step]
 
@@ -155,4 +155,5 @@ def needs(step: Step) -> tuple[AttackStep, ...]:
 
 
 def shard_key(shard: Dataset) -> str:
-    return fingerprint(shard.points, shard.lengths, shard.labels, shard.targets, shard.up, shard.names, shard.classes)
+    described = shard.up, shard.names, shard.classes, shard.channels, shard.frames.tobytes()
+    return fingerprint(shard.points, shard.lengths, shard.labels, shard.targets, *described)

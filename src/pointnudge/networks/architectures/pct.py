@@ -5,11 +5,10 @@ from torch import Tensor, nn
 
 from pointnudge import ops
 from pointnudge.networks.base import Network
-from pointnudge.networks.blocks.grouping import edge_ends, unbiased
+from pointnudge.networks.blocks.grouping import split_differences, unbiased
 from pointnudge.networks.blocks.initialisation import starting_small, with_spread_biases
 from pointnudge.networks.blocks.layers import MLP, Dense, head
 from pointnudge.networks.blocks.neighbourhoods import NearestGrouping
-from pointnudge.ops import Layer
 
 
 class NeighbourEmbedding(NearestGrouping):
@@ -22,15 +21,7 @@ class NeighbourEmbedding(NearestGrouping):
     def forward(self, xyz: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
         xyz, index = self.groups(xyz)
         centres = ops.gather(features, index[:, :, 0])
-
-        def rows(edges: Tensor) -> Tensor:
-            neighbour, centre = edge_ends(index, edges, features, centres)
-            return torch.cat([neighbour - centre, centre], 1)
-
-        first, *rest = self.mlp.fold(index.numel(), rows)
-        on_difference, on_centre = first.weight.chunk(2, 1)
-        centre_term = ops.linear(centres, Layer(on_centre - on_difference, first.bias, 1.0))
-        return xyz, ops.edge_max(unbiased(features, on_difference), centre_term, index, first.slope, rest)
+        return xyz, ops.edge_max(*split_differences(self.mlp, features, centres, index))
 
 
 class OffsetAttention(nn.Module):

@@ -66,6 +66,19 @@ def split_relative(mlp: MLP, xyz: Tensor, features: Tensor | None, centres: Tens
     return Split(point_term, centre_term, index, first.slope, rest)
 
 
+def split_differences(mlp: MLP, points: Tensor, centres: Tensor, index: Tensor) -> Split:
+    """`mlp` on [neighbour − centre, centre]."""
+
+    def rows(edges: Tensor) -> Tensor:
+        neighbour, centre = edge_ends(index, edges, points, centres)
+        return torch.cat([neighbour - centre, centre], 1)
+
+    first, *rest = mlp.fold(index.numel(), rows)
+    on_difference, on_centre = first.weight.chunk(2, 1)
+    centre_term = ops.linear(centres, Layer(on_centre - on_difference, first.bias, 1.0))
+    return Split(unbiased(points, on_difference), centre_term, index, first.slope, rest)
+
+
 class Ball(NamedTuple):
     radius: float
     neighbours: int
@@ -109,15 +122,7 @@ class EdgeConv(Grouping):
     def forward(self, x: Tensor, space: Tensor | None = None) -> Tensor:
         space = x if space is None else space
         index = ops.nearest(space, space, self.scaled(self.neighbours))
-
-        def rows(edges: Tensor) -> Tensor:
-            neighbour, centre = edge_ends(index, edges, x, x)
-            return torch.cat([neighbour - centre, centre], 1)
-
-        first, *rest = self.mlp.fold(index.numel(), rows)
-        on_difference, on_point = first.weight.chunk(2, 1)
-        point_term = unbiased(x, on_difference)
-        centre_term = ops.linear(x, Layer(on_point - on_difference, first.bias, 1.0))
-        if rest:
-            return ops.edge_max(point_term, centre_term, index, first.slope, rest)
-        return ops.activate(ops.gather_max(point_term, index) + centre_term, first.slope)
+        split = split_differences(self.mlp, x, x, index)
+        if split.layers:
+            return ops.edge_max(*split)
+        return ops.activate(ops.gather_max(split.point_term, index) + split.centre_term, split.slope)
