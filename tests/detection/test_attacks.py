@@ -76,10 +76,16 @@ def test_a_cap_on_queries_holds_over_both_aims(pillars, cars):
     assert 8 < result.queries <= 12
 
 
-def test_an_attack_goes_through_a_defence_of_the_whole_scan(pillars, cars):
-    defended = pillars.behind("sor")
-    result = pn.attack(defended, cars.points[2:], None, DENSE, budget=pn.Budget(radius=0.4))
-    assert result.success.any() and torch.equal(result.predictions, defended.predict(result.points))
+def test_a_defence_sees_the_whole_scan_during_an_attack(pillars, cars):
+    sizes = set()
+
+    class Watching(pn.Defense):
+        def apply(self, points, draws):
+            sizes.add(points.shape[1])
+            return pn.Clouds(points)
+
+    result = pn.attack(pillars.behind(Watching()), cars.points[3:], None, DENSE, budget=pn.Budget(radius=0.4))
+    assert result.success.all() and sizes == {cars.points.shape[1]}
 
 
 def test_targets_and_turns_are_refused(pillars, cars):
