@@ -4,6 +4,8 @@ import torch
 
 import pointnudge as pn
 from pointnudge.attacks.noise import matched_noise
+from pointnudge.auditing.suite import standard_threats
+from pointnudge.auditing.threats import parsed
 from pointnudge.boxes import distance_to
 from pointnudge.detection import object_of, own_points
 
@@ -93,3 +95,16 @@ def test_targets_and_turns_are_refused(pillars, cars):
         pn.attack(pillars, cars.points, None, "rotate")
     with pytest.raises(pn.PointnudgeError, match="takes no targets"):
         pn.attack(pillars, cars.points, None, DENSE, targets="random")
+
+
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("threat", standard_threats("detection").values(), ids=lambda threat: threat.name)
+def test_every_standard_attack_copes_with_an_object_of_very_few_points(cars, threat, count):
+    example, own = cars.points[0], own_points(cars.points[0])
+    example, box = torch.cat([example[~own], example[own][:count]]), object_of(example)[0]
+    detector = pn.Detector(lambda scan: (box[None], 0.9 + scan[:, :3].mean().sin() / 20))
+    budget = threat.budgets["large"]
+    for method in parsed([*threat.attacks, *threat.fallback], budget):
+        result = pn.attack(detector, example[None], None, method.changed(steps=1), budget=budget)
+        assert not result.success and result.changed <= (budget.points if method.changes == "adds" else count)
+        assert matched_noise(result).points.shape == result.points.shape

@@ -6,7 +6,7 @@ import torch
 import pointnudge as pn
 from pointnudge.auditing.suite import standard_threats
 from pointnudge.cli import main
-from tests.detection.streets import write_kitti
+from tests.detection.streets import street, write_kitti
 
 PUSH = pn.Threat(
     "push",
@@ -55,3 +55,13 @@ def test_scenes_and_detectors_share_their_budgets_in_metres():
     detection, scenes = standard_threats("detection"), standard_threats("scenes")
     assert [budget.radius for budget in scenes["dense"].budgets.values()] == [0.02, 0.05, 0.1]
     assert all(threat.budgets == detection[name].budgets and not threat.relative for name, threat in scenes.items())
+
+
+def test_a_scene_is_audited_whole_and_in_metres():
+    scans = torch.from_numpy(street(1)[0])[None]
+    segmenter = pn.Victim(lambda points: (points[:, :, 2:3] + 1.67) * torch.tensor([-1.0, 1.0]))
+    scene = pn.Dataset(scans, (scans[:, :, 2] > -1.67).long(), up="z")
+    _, dense, _ = pn.audit(segmenter, scene, threats=["dense"], level="small").rows
+    assert dense["budget"] == "radius=0.02"
+    assert dense["per_cloud"]["of"] == [330]
+    assert dense["per_cloud"]["right"] == [((scans[:, :, 2] + 1.67).abs() > 0.02).sum()]

@@ -63,8 +63,9 @@ class Detector(Victim):
     ) -> None:
         if not callable(model) or isinstance(model, Victim):
             raise PointnudgeError(f"a detector must be a torch.nn.Module or a function, not {type(model).__name__}")
-        given = classes or getattr(model, "class_names", None) or getattr(model, "dataset_meta", {}).get("classes")
-        matching = Matching(given and class_names(given), iou, threshold, channels, origin, context)
+        declared = getattr(model, "class_names", None) or (getattr(model, "dataset_meta", None) or {}).get("classes")
+        names = class_names(classes or declared or ()) or None
+        matching = Matching(names, iou, threshold, channels, origin, context)
         weight = next(model.parameters(), None) if isinstance(model, nn.Module) else None
         scores = ObjectScores(model, matching, matching.classes, device=None if weight is None else weight.device)
         name = name or str(getattr(model, "__name__", type(model).__name__))

@@ -66,10 +66,8 @@ class ObjectScores(Network):
         super().__init__(channels=None)
         self.detector, self.matching, self.classes = detector, matching, classes
         self.aim: Aim | None = None
-        self.anchor: Tensor
-        self.register_buffer(
-            "anchor", torch.zeros((), device=device), persistent=False
-        )  # gives a plain function a device
+        # A plain function has no weights to say which device it is on.
+        self.register_buffer("anchor", torch.zeros((), device=device), persistent=False)
 
     def forward(self, examples: Tensor) -> Tensor:
         return torch.stack([self._logits(example.float()) for example in examples])
@@ -84,8 +82,10 @@ class ObjectScores(Network):
         except Exception as error:
             if "requires grad" in str(error):
                 raise NoGradient from error
-            size = " × ".join(map(str, self._input(scan).shape))
-            raise PointnudgeError(f"the detector failed on one scan of {size} ({summary(error)})") from error
+            raise PointnudgeError(
+                f"the detector failed on a scan of shape {tuple(self._input(scan).shape)} ({summary(error)}); set "
+                "channels if it takes fewer, or wrap it in a function if it takes a batch or a dictionary"
+            ) from error
         return self._numbered(read_detections(output, self.matching.origin, scan.device))
 
     def _input(self, scan: Tensor) -> Tensor:
@@ -120,7 +120,7 @@ class ObjectScores(Network):
         lead = 0.01 + functional.softplus(strength if is_found else -strength)
         if not is_found:  # no box may be left to carry a gradient
             lead = -lead + 0 * scan[0, 0]
-        if not (found.boxes.isfinite().all() and found.scores.isfinite().all()):
+        if found.scores.isnan().any() or not found.boxes[found.scores >= self.matching.threshold].isfinite().all():
             lead = lead * torch.nan
         others = (-lead.detach().abs() - 1).expand(len(self.classes) + 1)
         return others.index_put((torch.tensor([place, -1]),), torch.stack([lead / 2, -lead / 2]))
