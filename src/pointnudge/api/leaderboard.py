@@ -1,7 +1,7 @@
 """Several models and defences under the same audit, in one table."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -73,20 +73,19 @@ def leaderboard(
                 advance(1)
         if not found:
             raise PointnudgeError(next(iter(failures.values())))
-        results.notes = [*field.data.notes, *failures.values(), *_cautions(found)]
+        results.notes = [*field.data.notes, *failures.values(), *_cautions(found, len(field.data))]
         results.presentation = {"scoreboards": [_board(field, found)], "audits": found}
         return results
 
     return reported(run, out)
 
 
-def _cautions(found: dict[str, Findings]) -> list[str]:
-    doubts = [f"{name} is not trusted: {doubt}" for name, each in found.items() for doubt in each["doubts"]]
-    return doubts + [
-        f"{name}: {threat} did not run, as {why}."
-        for name, each in found.items()
-        for threat, why in each["not_run"].items()
-    ]
+def _cautions(found: dict[str, Findings], clouds: int) -> Iterator[str]:
+    for name, each in found.items():
+        yield from (f"{name} is not trusted: {doubt}" for doubt in each["doubts"])
+        yield from (f"{name}: {threat} did not run, as {why}." for threat, why in each["not_run"].items())
+        if each["task"]["unit"] == "clouds" and (judged := each["clean_accuracy"]["total"]) < clouds:
+            yield f"{name} was judged only on the {judged:,} clouds that it was not trained on."
 
 
 def _scores(found: Findings, threats: Sequence[str]) -> list[Score | None]:

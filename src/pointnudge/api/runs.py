@@ -27,8 +27,9 @@ def run(
     """Run an experiment file. With `out`, the same call resumes after any interruption.
 
     Args:
-        changes: to the file: `data` (a path), `split`, `limit`, `points`, `seed`, `device`, `models` (name to
-            path), `sources` (the only models to attack) and `schedule` (the share of steps and rounds to run).
+        changes: to the file: `data` (a path), `split`, `limit`, `balanced`, `points`, `frame`, `up`, `seed`, `device`,
+            `models` (name to path), `sources` (the only models to attack) and `schedule` (the share of steps and
+            rounds to run).
     """
     return _run(expansion_of(experiment, **changes), out, scheduler)
 

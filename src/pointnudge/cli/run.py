@@ -36,6 +36,7 @@ def _command(shipped: bool) -> Any:
         balanced: options.Balanced = False,
         cloud_points: options.CloudPoints = None,
         frame: options.Frame = None,
+        up: options.Up = None,
         schedule: Schedule = None,
         seed: Seed = None,
         device: model_options.Device = None,
@@ -47,7 +48,7 @@ def _command(shipped: bool) -> Any:
 
         given: dict[str, Any] = {"models": _named(models or []), "sources": sources, "threats": threats, "level": level}
         given |= {"split": split, "limit": limit, "balanced": balanced or None, "points": cloud_points, "frame": frame}
-        given |= {"schedule": schedule, "seed": seed, "device": device}
+        given |= {"up": up, "schedule": schedule, "seed": seed, "device": device}
         changes: dict[str, Any] = {"data": data} | {name: value for name, value in given.items() if value is not None}
         if dry_run:
             with terminal.working():
