@@ -36,7 +36,10 @@ DEFENSES = {
 }
 STEPS = "gradient:loss=margin,step=point,decay=true,stop=true,bfloat16=true"
 ROWS = {  # the threats that share a budget, and our attacks at ten times their effort
-    "few-point": (["few-point", "query"], ["sparse-search:rounds=60", "query-search:steps=1080"]),
+    "few-point": (
+        ["few-point", "query"],
+        ["sparse-search:rounds=60,sites=256,rivals=39", "query-search:steps=1080,bfloat16=true"],
+    ),
     "dense": (["dense", "transfer"], [f"{STEPS},momentum=0.75,steps=480,epsilon={{radius}}", "multiview:steps=300"]),
 }
 

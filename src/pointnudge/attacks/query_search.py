@@ -4,7 +4,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from pointnudge.attacks.loops.forward import Forward
+from pointnudge.attacks.loops.forward import Forward, LowPrecision
 from pointnudge.attacks.loops.placement import PlacementAttack, formations
 from pointnudge.attacks.loops.search import Search
 from pointnudge.attacks.problem import Problem
@@ -19,11 +19,12 @@ class QuerySearch(PlacementAttack):
     steps: int = Field(108, gt=0, description="placements to try; the clean cloud and the verdict cost 2 more")
     queries: int | None = Field(None, gt=2, description="a cap on each cloud's passes, which replaces steps")
     probes: int = Field(24, gt=0, description="placements spread over all of reach, before any is refined")
+    bfloat16: LowPrecision = False
 
     @torch.no_grad()
     def run(self, problem: Problem) -> Tensor:
         problem = self.few(problem)
-        search = Search(problem, Forward(), adds=self.adds, queries=self.queries)
+        search = Search(problem, Forward(self.bfloat16 and self.queries is None), adds=self.adds, queries=self.queries)
         steps = self.steps if self.queries is None else self.queries - 2
         probes, measuring = max(self.probes // problem.movable, 1), len(formations(problem.movable))
         measures = self.clumps and problem.movable > 1 and steps >= 6 * measuring

@@ -22,13 +22,15 @@ class SparseSearch(PlacementAttack):
 
     steps: int = Field(10, gt=0, description="gradient steps per round")
     rounds: int = Field(6, gt=0)
-    probes: int = Field(16, gt=0, description="placements tried per round; half as many again for several points")
-    rate: float = Field(0.4, gt=0, description="the first step's length, as a share of the reach")
+    probes: int = Field(16, gt=0, description="placements tried per round")
+    rate: float = Field(0.7, gt=0, description="the first step's length, as a share of the reach")
+    sites: int = Field(64, gt=0, description="tried one by one after the first round, to see which class each favours")
+    rivals: int = Field(8, ge=0, description="wrong classes to start towards from those sites")
     fewest: bool = Field(False, description="find the fewest points, up to the budget's, that fool each cloud")
     bfloat16: LowPrecision = True
 
     def passes(self) -> int:
-        return self.rounds * (self.steps + self.probes * 3 // 2) + (30 + 2 * self.steps) * self.clumps
+        return self.rounds * (self.steps + self.probes) + self.sites + (self.rivals + 5) * self.steps
 
     def check(self, budget: Budget, count: int) -> None:
         super().check(budget, count)
@@ -41,30 +43,39 @@ class SparseSearch(PlacementAttack):
 
     def _search(self, problem: Problem) -> Search:
         search, single = Search(problem, Forward(self.bfloat16), adds=self.adds), problem.movable == 1
-        probes, steps = self.probes if single else self.probes * 3 // 2, self.steps
+        probes, steps = self.probes, self.steps
         if problem.victim.random and not single:  # one noisy pass says little of a probe; gradients are averaged
             probes, steps = max(self.probes // 2, 1), 2 * self.steps
         total = self.rounds * probes
         for number, first in enumerate(range(0, total, probes)):
-            if self.clumps and number in (1, 2):
-                search.measure_formations()
-            if self.clumps and number >= 1:
-                search.adopt_formation(rank=int(number == 2))
+            if number == 1:
+                self._look_around(search, steps)
             if single:  # a fresh start; with more points, the best placement is changed instead
                 search.restart()
             for step in range(first, first + probes):
                 if search:
                     search.attempt(search.proposal(step, total, total if single else 3))
-            self._refine(search, steps, self.rate)
+            self._refine(search, steps, search.state.best)
         if self.clumps and self.rounds > 1:
             search.release()
             self._polish(search, 2 * steps)
         return search
 
-    def _refine(self, search: Search, steps: int, rate: float) -> None:
-        """Gradient steps with momentum from the best placement. A clump without a gradient joins another."""
+    def _look_around(self, search: Search, steps: int) -> None:
+        """For the clouds that outlast a round: find the formation that gets through, and start towards several classes."""
+        if self.clumps:
+            for _ in range(2):
+                search.measure_formations()
+            search.adopt_formation()
+        if search.problem.movable > 1 and not search.problem.goal.task.per_point:
+            search.survey(min(self.sites, search.state.sites.shape[1]))
+            for rank in range(self.rivals):
+                if search:
+                    self._refine(search, steps, search.towards(rank))
+
+    def _refine(self, search: Search, steps: int, positions: Tensor) -> None:
+        """Gradient steps with momentum from `positions`. A clump without a gradient joins another."""
         search.state.extra["velocity"] = torch.zeros_like(search.state.best)
-        positions = search.state.best
         for step in range(steps):
             if search:
                 search.attempt(positions, gradient=True)
@@ -72,7 +83,7 @@ class SparseSearch(PlacementAttack):
                 return
             state = search.state
             velocity = state.extra["velocity"] = 0.5 * state.extra["velocity"] + direction(state.gradient, "point")
-            length = rate * (1 - step / steps) * state.reach * state.share
+            length = self.rate * (1 - step / steps) * state.reach * state.share
             positions = state.tried - length * direction(velocity, "point")
             idle = (state.gradient == 0).all(2, keepdim=True)
             positions = torch.where(idle, search.gathered(0.5, 1.0), positions)

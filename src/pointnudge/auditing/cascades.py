@@ -47,7 +47,7 @@ class Cascades:
     def _usable(self, threat: Threat, budget: Budget) -> Iterator[tuple[Attack, Route]]:
         """The attacks that the victim's access allows, each with what it runs the model behind."""
         access, substitutes = self.access, parsed(threat.label_attacks, budget)
-        methods = parsed(threat.attacks, budget)
+        methods = parsed([*threat.attacks, *(threat.defended_attacks if self.defenses else ())], budget)
         if threat.needs_gradients and not access.sound:
             methods += parsed(threat.fallback, budget)
         for method in methods:

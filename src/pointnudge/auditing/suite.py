@@ -33,7 +33,7 @@ def read_suite(path: str | Path) -> dict[str, Threat]:
         tables = content.pop("threats", None)
         if content or not isinstance(tables, dict) or not all(isinstance(each, dict) for each in tables.values()):
             raise PointnudgeError("a suite holds a table [threats.NAME] for each threat, and nothing else")
-        for table, key in product(tables.values(), ("attacks", "fallback", "label_attacks")):
+        for table, key in product(tables.values(), ("attacks", "defended_attacks", "fallback", "label_attacks")):
             table[key] = [_beside(spec, path.parent) for spec in as_list(table.get(key, []))]
         return {name: Threat(**{"name": name} | table) for name, table in tables.items()}
     except UnicodeDecodeError as error:

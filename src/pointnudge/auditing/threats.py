@@ -34,6 +34,7 @@ class Threat(Settings):
     cloud_points: int | None = Field(None, gt=0, description="point counts are for clouds of this size, and scale")
     transfer: bool = Field(False, description="attack another model, and judge its clouds on the audited one")
     kind: str = Field("", description="shared by threats with the same budgets, which are then set side by side")
+    defended_attacks: Attacks = Field([], description="longer ones, which also run if the model is behind a defence")
     fallback: Attacks = Field([], description="query attacks that also run if the model's gradient fails its test")
     label_attacks: Attacks = Field([], description="for a model whose scores say no more than its class")
 
@@ -54,7 +55,7 @@ class Threat(Settings):
         for budget in self.budgets.values():
             if budget.points == 0 or not all(isinstance(each, int | float) for each in budget.limits().values()):
                 raise PointnudgeError(f"threat {self.name}: each limit must be one number, and points at least 1")
-            methods = parsed([*self.attacks, *self.fallback, *self.label_attacks], budget)
+            methods = parsed([*self.attacks, *self.defended_attacks, *self.fallback, *self.label_attacks], budget)
             if len({method.changes for method in methods}) > 1:
                 raise PointnudgeError(f"threat {self.name}: its attacks must all move, all add or all remove points")
         return self

@@ -1,5 +1,7 @@
 """Trying placements of a few points, and keeping each cloud's best."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import torch
@@ -31,7 +33,7 @@ class State:
     overall_best: Tensor
     # Of the latest attempt:
     tried: Tensor  # the positions
-    effect: Tensor  # (B,): how far the scores are from the clean cloud's
+    change: Tensor  # of the scores, from the clean cloud's
     gradient: Tensor  # (B, P, 3), summed over each clump
     extra: dict[str, Tensor] = field(default_factory=dict)  # for the attack's own use
 
@@ -67,7 +69,7 @@ class Search:
             overall=unknown,
             overall_best=first,
             tried=first,
-            effect=unknown,
+            change=scores,
             gradient=first,
         )
         self._drop(problem.confirmed(problem.clean, problem.fooled(scores) == 1), fooled=True)
@@ -94,7 +96,7 @@ class Search:
             state.gradient = ops.gather(summed, state.clump)
         xyz, margin = xyz.detach(), margin.detach().nan_to_num(torch.inf)
         state.tried = ops.gather(ops.gather(xyz, index), state.clump)
-        state.effect = (passed.scores.detach() - state.clean_scores).flatten(1).norm(dim=1).nan_to_num(0)
+        state.change = (passed.scores.detach() - state.clean_scores).nan_to_num(0, 0, 0)
         state.best = torch.where((margin < state.lowest)[:, None, None], state.tried, state.best)
         state.lowest = state.lowest.minimum(margin)
         fooled = problem.confirmed(xyz, passed.fooled(problem, xyz, torch.ones_like(margin, dtype=torch.bool)) == 1)
@@ -126,27 +128,63 @@ class Search:
         self.restart((clump != state.clump).any(1) | (share != state.share).flatten())
         state.clump, state.share = clump, share
 
-    def measure_formations(self) -> None:
-        """Try every formation at one new set of sites, and add up how much each changes the scores."""
-        count, kept = self.problem.movable, ("clump", "share", "best", "lowest")
+    @contextmanager
+    def _aside(self) -> Iterator[None]:
+        """Attempts that only measure: afterwards the formation and its best placement are as before."""
+        kept = ("clump", "share", "best", "lowest")
         self.state.extra |= {name: getattr(self.state, name) for name in kept}
-        self.state.extra.setdefault("effects", self.state.reach.new_zeros(len(self._rows), len(formations(count))))
-        chosen = (self._attempts + torch.arange(count)) % self.state.sites.shape[1]
-        for number in range(len(formations(count))):
-            if not self:
-                return
-            self._form(torch.full_like(self._rows, number))
-            self.attempt(self.state.sites[:, chosen])
-            self.state.extra["effects"][:, number] += self.state.effect
+        yield
         for name in kept:
             setattr(self.state, name, self.state.extra.pop(name))
 
-    def adopt_formation(self, rank: int = 0) -> None:
-        """Take the formation with the greatest effect or, for a higher `rank`, a runner-up that comes near it."""
+    def measure_formations(self) -> None:
+        """Try every formation at one new set of sites, and add up how much each changes the scores."""
+        count = self.problem.movable
+        self.state.extra.setdefault("effects", self.state.reach.new_zeros(len(self._rows), len(formations(count))))
+        chosen = (self._attempts + torch.arange(count)) % self.state.sites.shape[1]
+        with self._aside():
+            for number in range(len(formations(count))):
+                if self:
+                    self._form(torch.full_like(self._rows, number))
+                    self.attempt(self.state.sites[:, chosen])
+                    self.state.extra["effects"][:, number] += self.state.change.flatten(1).norm(dim=1)
+
+    def survey(self, count: int) -> None:
+        """Send all the points to each of the first `count` sites in turn, and record the change in a classifier's scores."""
+        state = self.state
+        state.extra["survey"] = state.clean_scores.new_zeros(len(self._rows), count, state.clean_scores.shape[1])
+        with self._aside():
+            state.clump = torch.zeros_like(state.clump)
+            for number in range(count):
+                if self:
+                    self.attempt(self.state.sites[:, number, None].expand_as(self.state.best))
+                    self.state.extra["survey"][:, number] = self.state.change
+
+    def towards(self, rank: int) -> Tensor:
+        """The surveyed sites that together favour one wrong class most, if their effects add up.
+
+        `rank` chooses the class: 0 is the one that they bring nearest to winning.
+        """
+        state, goal = self.state, self.problem.goal
+        survey, clean = state.extra["survey"], state.clean_scores
+        top = clean.argmax(1) if goal.targets is not None else goal.labels
+        gains, order = (survey - survey.gather(2, top[:, None, None].expand(-1, survey.shape[1], 1))).sort(
+            1, descending=True
+        )
+        used = torch.arange(survey.shape[1], device=top.device) <= state.clump.amax(1, keepdim=True)
+        reached = (clean + (gains * used[:, :, None]).sum(1)).scatter(1, top[:, None], -torch.inf)
+        rival = (
+            reached.argsort(1, descending=True)[:, rank % max(clean.shape[1] - 1, 1)]
+            if goal.targets is None
+            else goal.targets
+        )
+        chosen = order[torch.arange(len(rival)), :, rival]
+        return ops.gather(state.sites, chosen[:, torch.arange(self.problem.movable) % chosen.shape[1]])
+
+    def adopt_formation(self) -> None:
+        """Take the formation with the greatest effect."""
         if self:
-            effects, order = self.state.extra["effects"].sort(dim=1, descending=True, stable=True)
-            near = effects[:, rank] > 0.7 * effects[:, 0]
-            self._form(torch.where(near, order[:, rank], order[:, 0]))
+            self._form(self.state.extra["effects"].argmax(1))
 
     def release(self) -> None:
         """Go on from the best placement of all, with each point free to leave its clump."""
