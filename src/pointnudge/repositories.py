@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -36,6 +36,15 @@ def _location(module: Any) -> str | None:
     return None
 
 
+def _provider(name: str, roots: list[str]) -> str | None:
+    """The file, or the folder of Python files, that `import name` would find under `roots`."""
+    spec = importlib.machinery.PathFinder.find_spec(name, roots)
+    if spec is None or spec.origin:
+        return spec.origin if spec else None
+    folders = spec.submodule_search_locations or ()
+    return next((each for each in folders if any(chain(Path(each).glob("*.py"), Path(each).glob("*/*.py")))), None)
+
+
 def _content(file: str) -> bytes | None:
     return sha256(Path(file).read_bytes()).digest() if Path(file).is_file() else None
 
@@ -57,13 +66,13 @@ def _package(name: str, folder: Path) -> ModuleType:
     return package
 
 
-@dataclass
+@dataclass(eq=False)
 class Repository:
     """The folders from which the files in `folder` import, and what has been imported from them."""
 
     folder: Path | None = None
     first: list[Path] = field(default_factory=list)  # searched before the installed packages
-    last: list[Path] = field(default_factory=list)  # and after them
+    last: list[Path] = field(default_factory=list)  # and only for what is found nowhere else
     stood_in: set[str] = field(default_factory=set)  # the missing libraries that its code asked for
     absent: set[str] = field(default_factory=set)  # and those that it imports but can do without
     _modules: dict[str, ModuleType] = field(default_factory=dict)
@@ -81,13 +90,19 @@ class Repository:
         for name, module in known._modules.items() if known else ():
             if sys.modules.get(name) is module:
                 del sys.modules[name]
-        chain = [folder, *takewhile(_is_private, folder.parents)]
-        top = next((level for level, each in enumerate(chain) if (each / ".git").exists()), None)
-        outside = next((level for level, each in enumerate(chain) if not (each / "__init__.py").exists()), 0)
-        inside = chain[: 1 + max(top or 0, outside)]
-        first = list(dict.fromkeys([*(each for each in inside if not (each / "__init__.py").exists()), *inside]))
-        _known[folder] = cls(folder, first, chain[len(inside) : 1 + (_LEVELS if top is None else top + 1)])
+        upward = [folder, *takewhile(_is_private, folder.parents)]
+        top = next((level for level, each in enumerate(upward) if (each / ".git").exists()), None)
+        outside = next((level for level, each in enumerate(upward) if not (each / "__init__.py").exists()), 0)
+        inside = upward[: 1 + max(top or 0, outside)]
+        first = [each for each in inside if not (each / "__init__.py").exists()]
+        above = upward[len(inside) : 1 + (_LEVELS if top is None else top + 1)]
+        _known[folder] = cls(folder, first, [each for each in reversed(inside) if each not in first] + above)
         return _known[folder]
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+        """As the last of Python's finders. On the path, a package's own `dgcnn.py` would hide a folder `dgcnn`."""
+        roots = [str(root) for root in self.last if path is None and _provider(name, [str(root)])]
+        return importlib.machinery.PathFinder.find_spec(name, roots[:1])
 
     def _holds(self, module: Any) -> bool:
         place = _location(module)
@@ -95,12 +110,11 @@ class Repository:
 
     def _rivals(self) -> list[str]:
         """The modules imported from elsewhere under a name that means another file here."""
-        roots, names = [str(root) for root in (*self.first, *self.last)], set()
+        first, last, names = [*map(str, self.first)], [*map(str, self.last)], set()
         for name, module in list(sys.modules.items()):
             if "." not in name and not name.startswith("__") and (place := _location(module)):
-                spec = importlib.machinery.PathFinder.find_spec(name, roots)
-                here = spec and (spec.origin or next(iter(spec.submodule_search_locations or ())))
-                if here and here != place and (spec.origin or any(Path(here).glob("*.py"))) and name != __package__:
+                here = _provider(name, first) or next(filter(None, (_provider(name, [root]) for root in last)), None)
+                if here not in (None, place):
                     names.add(name)
         return [name for name in sys.modules if name.partition(".")[0] in names]
 
@@ -115,11 +129,13 @@ class Repository:
         hidden = {name: sys.modules.pop(name) for name in self._rivals()}
         sys.modules.update({name: module for name, module in self._modules.items() if name not in sys.modules})
         before = set(sys.modules)
-        sys.path[:] = [*map(str, self.first), *path, *map(str, self.last)]
+        sys.path[:0] = map(str, self.first)
+        sys.meta_path.append(self)
         sys.argv, sys.dont_write_bytecode, self._is_entered = argv[:1], True, True  # scripts parse theirs on import
         try:
             yield
         finally:
+            sys.meta_path.remove(self)
             self._modules |= {
                 name: sys.modules[name] for name in sys.modules.keys() - before if self._holds(sys.modules[name])
             }

@@ -58,6 +58,7 @@ def repository(folder, scale=2):
         "lib/models/net.py": NETWORK,
         "helpers/scale.py": f"SCALE = {scale}",
         "helpers/late.py": "",
+        "lib/models/helpers.py": "raise ImportError('a sibling hid the folder helpers')",
     }
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -191,5 +192,5 @@ def test_a_missing_library_matters_only_if_the_model_needs_it(tmp_path):
     with pytest.raises(pn.PointnudgeError, match="install emd_cuda"):
         pn.load_model(f"{tmp_path}/net.py:used")
     (tmp_path / "net.py").write_text("import no_such_library")
-    with pytest.raises(pn.PointnudgeError, match="no_such_library.*install it"):
+    with pytest.raises(pn.PointnudgeError, match=r"no_such_library.*install it"):
         pn.load_model(f"{tmp_path}/net.py:unused")

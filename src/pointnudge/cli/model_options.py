@@ -85,7 +85,7 @@ class ModelOptions:
         from pointnudge.victims.construction import parse_arguments
         from pointnudge.victims.loading import load_model
 
-        given = {"batch": self.batch, "iou": self.iou, "threshold": self.threshold}
+        given: dict[str, Any] = {"batch": self.batch, "iou": self.iou, "threshold": self.threshold}
         settings = _model_settings(self.model_options) | {
             key: value for key, value in given.items() if value is not None
         }

@@ -93,7 +93,8 @@ def construct(factory: Any, arguments: Mapping[str, Any], title: str) -> Any:
         raise PointnudgeError(f"{title} is a {type(factory).__name__}, not a class, a function or a module")
     keywords = _bound(factory, _nested(arguments), title)
     try:
-        return factory(**keywords)
+        built = factory(**keywords)
+        return built() if isinstance(built, type) else built  # some factories return a class
     except PointnudgeError:
         raise
     except (Exception, SystemExit) as error:

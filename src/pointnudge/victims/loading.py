@@ -1,7 +1,9 @@
 """A name, a path or a factory, as a Victim."""
 
+import sys
 import zipfile
 from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -72,7 +74,12 @@ def load_model(
     elif weights is not None:
         raise PointnudgeError("weights go with a model given as file.py:factory")
     elif "+" in text and set(text.split("+")) <= set(shipped_names()):
-        shared = {"arguments": arguments, "classes": classes, "device": device, "random_start": random_start}
+        shared: dict[str, Any] = {
+            "arguments": arguments,
+            "classes": classes,
+            "device": device,
+            "random_start": random_start,
+        }
         victim = ensemble(*(load_model(name, **shared | settings) for name in text.split("+")))
         victim = victim.judged_over(settings.get("passes", victim.passes))
     else:
@@ -97,7 +104,8 @@ def _wrapped(built: Any, text: str, names: Names, settings: dict[str, Any]) -> V
     for name in settings.keys() & {"iou", "threshold", "origin", "context"}:
         raise PointnudgeError(f"{name} is a setting of detectors, and {text} does not give a pn.Detector")
     own = built.class_names if isinstance(built, Network) else getattr(built, "class_names", None)
-    victim = Victim(built, **{"name": Path(text).name, "classes": own or names} | settings)
+    defaults: dict[str, Any] = {"name": Path(text).name, "classes": own or names}
+    victim = Victim(built, **defaults | settings)
     victim.adapter.may_be_modelnet40 = victim.classes == MODELNET10
     return victim
 
@@ -151,7 +159,8 @@ def _from_code(
     surroundings = Surroundings(plugins.repository_of(reference))
     state, description = ({}, None) if weights is None else read_weights(weights_path(Path(weights)))
     names_outputs = (description or {}).get("classes") or names
-    with surroundings.entered(device), Generators().restored(device):
+    # What the code prints must not end up in a command's JSON.
+    with surroundings.entered(device), Generators().restored(device), redirect_stdout(sys.stderr):
         built = without_unused(
             partial(plugins.resolve, reference, stay_importable=False), surroundings.repository.absent
         )
@@ -160,6 +169,7 @@ def _from_code(
             built = built.to(device) if isinstance(built, nn.Module) else built  # it is ours, so no copy is needed
         elif arguments:
             raise PointnudgeError(f"{reference} is built already, so it takes no model arguments")
+    victim: Victim
     if isinstance(built, Detector):
         victim, module = built.matching(**settings), built.detector
     elif isinstance(built, Victim):

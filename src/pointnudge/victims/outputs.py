@@ -51,8 +51,9 @@ def _are_boxes(parts: Mapping[Any, Any]) -> bool:
     first, second = parts.get(0), parts.get(1)
     if isinstance(first, Mapping):
         return _are_boxes(first)
-    pair = torch.is_tensor(first) and torch.is_tensor(second)
-    return bool(_BOX_KEYS & parts.keys()) or (pair and first.shape[1:] == (7,) and second.shape == first.shape[:1])
+    if isinstance(first, Tensor) and isinstance(second, Tensor):
+        return first.shape[1:] == (7,) and second.shape == first.shape[:1]
+    return bool(_BOX_KEYS & parts.keys())
 
 
 def _key_of_scores(parts: Mapping[Any, Any], classes: int | None, clouds: int, count: int) -> Any:

@@ -1,5 +1,6 @@
 """Finding, by trial, the convention in which a model runs, or saying why there is none."""
 
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -43,6 +44,11 @@ class _Counter(TorchFunctionMode):
         return result
 
 
+def _quietly(invoke: Invoke, probe: Tensor, convention: Convention) -> Any:
+    with warnings.catch_warnings(action="ignore"):  # a wrong convention gives warnings that would only mislead
+        return invoke(probe, convention)
+
+
 def _fitted(output: Any, convention: Convention, readings: Sequence[Reading], probe: Tensor) -> Fit:
     errors = []
     for reading in readings:
@@ -79,7 +85,7 @@ def first_fit(invoke: Invoke, conventions: Sequence[Convention], readings: Seque
     unreadable = None
     for convention in conventions:
         try:
-            output = invoke(probe, convention)
+            output = _quietly(invoke, probe, convention)
         except Exception as error:
             if is_out_of_memory(error) or isinstance(error, PointnudgeError):
                 raise
@@ -100,7 +106,7 @@ def _furthest_failure(invoke: Invoke, conventions: Sequence[Convention], probe: 
             convention.inputs(probe, probe.dtype)
         try:
             with _Counter() as running:
-                invoke(probe, convention)
+                _quietly(invoke, probe, convention)
         except Exception as error:
             failures.append((running.count - preparing.count, convention, error))
     if not failures:

@@ -35,7 +35,7 @@ def load_into(module: nn.Module, weights: dict[str, Tensor], failure: str) -> tu
     outer = _outer_prefix(set(own), state) if count < len(own) else ""
     state = {own.get(outer + key, key): value for key, value in state.items()}
     # Counters and losses may lie beside the weights. Another layer's weights mean that it is another network.
-    ignored = state.keys() - own.values() - set(filter(is_layer, state))
+    ignored = {key for key in state.keys() - set(own.values()) if not is_layer(key)}
     try:
         module.load_state_dict({key: value for key, value in state.items() if key not in ignored})
     except RuntimeError as error:
