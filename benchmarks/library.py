@@ -13,8 +13,8 @@ from benchmarks.plain_networks import FORWARDS, Plain
 from pointnudge import corruptions, ops
 from pointnudge.attacks.noise import matched_noise
 from pointnudge.distances import distortion
+from pointnudge.imperceptibility import IMPERCEPTIBILITY
 from pointnudge.networks import load_network, shipped_names
-from pointnudge.result import IMPERCEPTIBILITY
 
 
 def _plainly(call):

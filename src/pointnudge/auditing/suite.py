@@ -83,4 +83,6 @@ def chosen_threats(
         method.check_task(task)
         if not any(threat.suits(method) for threat in threats.values()):
             raise PointnudgeError(f"{method.title()} suits none of the threats {', '.join(threats)}: define one for it")
+    if task.per_point:  # a label for every point says enough to guide the attacks on scores
+        threats = {name: threat.model_copy(update={"label_attacks": []}) for name, threat in threats.items()}
     return [threat.with_attacks(methods) for threat in threats.values()]

@@ -16,6 +16,7 @@ from pointnudge.data import open_data
 from pointnudge.data.selection import class_names
 from pointnudge.errors import PointnudgeError
 from pointnudge.evaluation.frames import framed_for_all
+from pointnudge.evaluation.objects import examples_for
 from pointnudge.evaluation.rows import Setup
 from pointnudge.experiments.columns import metrics_of, setting_columns
 from pointnudge.experiments.plan import SWEPT, Grid, Model, Plan
@@ -137,7 +138,7 @@ class Expansion:
             studies.append(
                 Study(
                     name,
-                    framed_for_all(models, data),
+                    examples_for(next(iter(models.values())), framed_for_all(models, data)),
                     models,
                     list(rows.values()),
                     self.plan.seed,
