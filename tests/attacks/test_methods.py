@@ -279,7 +279,7 @@ def test_query_cap_and_fewest_points():
     assert fewest.success.all() and fewest.changed.tolist() == [4, 4]
 
 
-def test_multiview_shows_the_model_quarters():
+def test_multiview_shows_the_model_halves():
     sizes = []
     pn.attack(
         pn.Victim(lambda x: sizes.append(tuple(x.shape[:2])) or MODEL(x)),
@@ -287,7 +287,7 @@ def test_multiview_shows_the_model_quarters():
         [0],
         "multiview:steps=2",
     )
-    assert sizes == [(1, 400)] * 4 + [(4, 100), (4, 100), (1, 400)]  # its turns, its steps and the verdict
+    assert sizes == [(1, 400)] * 4 + [(2, 200), (2, 200), (1, 400)]  # its turns, its steps and the verdict
 
 
 def test_multiview_uses_only_the_turns_that_the_model_knows():

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from pointnudge.attacks.base import Attack
 from pointnudge.attacks.loops.forward import Forward, LowPrecision
-from pointnudge.attacks.loops.placement import reach
 from pointnudge.attacks.loops.steps import direction
 from pointnudge.attacks.problem import Problem
 from pointnudge.budget import Budget
@@ -36,9 +35,7 @@ class Minimal(Attack):
     steps: int = Field(60, gt=0)
     rounds: int = Field(4, gt=0, description="restarts")
     rate: float = Field(0.5, gt=0, description="the first step's length, as a share of the limit")
-    change: float = Field(
-        0.15, gt=0, lt=0.9, description="of the limit at a round's first step, as a share"
-    )
+    change: float = Field(0.15, gt=0, lt=0.9, description="of the limit at a round's first step, as a share")
     momentum: float = Field(0.5, ge=0, lt=1)
     bfloat16: LowPrecision = True
 
@@ -55,9 +52,9 @@ class Minimal(Attack):
         return result
 
     def _search(self, problem: Problem) -> Tensor:
-        clean, forward, widest = problem.clean, Forward(self.bfloat16), reach(problem)
-        best, smallest = clean.clone(), torch.full_like(widest, torch.inf)
-        shift, limit = torch.zeros_like(clean), (_FIRST * radii(clean))[:, None, None].minimum(widest)
+        clean, forward, radius = problem.clean, Forward(self.bfloat16), radii(problem.clean)[:, None, None]
+        best, smallest = clean.clone(), torch.full_like(radius, torch.inf)
+        shift, limit = torch.zeros_like(clean), _FIRST * radius
         for _ in range(self.rounds):
             velocity = torch.zeros_like(clean)
             for step in range(self.steps):
@@ -74,10 +71,11 @@ class Minimal(Attack):
 
                 fooled = problem.fooled(passed.scores)[:, None, None] == 1
                 growth = torch.where(smallest.isinf(), _GROWTH, 1 + self.change * left)
-                limit = (limit * torch.where(fooled, 1 - self.change * left, growth)).minimum(widest)
+                limit = limit * torch.where(fooled, 1 - self.change * left, growth)
+                limit = limit.minimum(2 * size.clamp(_FIRST * radius, radius))  # a budget may hold the size back
                 velocity = velocity.lerp(direction(gradient, "l2"), 1 - self.momentum)
                 shift -= self.rate * left * limit * direction(velocity, "l2" if self.norm == "l2" else "point")
                 shift *= (limit / self._lengths(shift).clamp(min=1e-30)).clamp(max=1)
-            limit = (_RESTART * smallest.minimum(limit)).minimum(widest)
+            limit = _RESTART * smallest.minimum(limit)
             shift = limit * problem.draws.directions(clean.shape[1])
         return best

@@ -15,19 +15,22 @@ from pointnudge.settings import part
 
 
 class Multiview(Attack):
-    """Average the gradient over thinned, turned, scaled and sheared views, so that no model's quirks are used."""
+    """Average the gradient over thinned, turned, scaled and sheared views, so that no model's quirks are used.
+
+    It is ours, and made for transfer to other models. The default budget is a radius of 0.18.
+    """
 
     name = "multiview"
     segments = False
 
     steps: int = Field(100, gt=0)
-    views: int = Field(4, gt=0, description="per step")
-    share: float = Field(0.25, gt=0, le=1, description="of the points, in each view")
+    views: int = Field(2, gt=0, description="per step")
+    share: float = Field(0.5, gt=0, le=1, description="of the points, in each view")
     turns: bool = Field(
         True, description="also turn views about the up axis, by the quarter turns that the model knows"
     )
-    momentum: float = Field(0.9, ge=0, le=1)
-    rate: float = Field(0.15, gt=0, description="a step's length, as a share of what the budget allows a point")
+    momentum: float = Field(1.0, ge=0, le=1)
+    rate: float = Field(0.3, gt=0, description="a step's length, as a share of what the budget allows a point")
     bfloat16: LowPrecision = True
     view: Deformation = part(Deformation(p_a=1.0, p_s=0.5))
 

@@ -14,6 +14,7 @@ from pointnudge.attacks.loops.steps import StepAttack, direction, largest
 from pointnudge.attacks.problem import Problem
 from pointnudge.budget import Budget
 from pointnudge.clouds import radii
+from pointnudge.errors import PointnudgeError
 from pointnudge.goal import Goal
 from pointnudge.networks.base import Network
 from pointnudge.networks.checkpoints.reading import auxiliary
@@ -61,6 +62,8 @@ class SIAdvQuery(Attack):
 
     def _surrogate_gradient(self, problem: Problem) -> Tensor:
         surrogate, clean = auxiliary(self.weights, Network, problem.clean.device), problem.clean
+        if surrogate.channels > problem.points.shape[2]:
+            raise PointnudgeError(f"the surrogate {self.weights} needs more channels than the data has")
         xyz = ((clean - clean.mean(1, keepdim=True)) / radii(clean).clamp(min=1e-12)[:, None, None]).requires_grad_()
         scores = surrogate(torch.cat([xyz, problem.points[:, :, 3 : surrogate.channels]], 2))
         alike = surrogate.class_names == problem.victim.classes and scores.ndim == problem.goal.labels.ndim + 1
