@@ -121,7 +121,12 @@ class MLP(nn.Module):
         return self.fold(len(flat), lambda index: flat.index_select(0, index))
 
     def forward(self, x: Tensor) -> Tensor:
-        return chain(x, self.fold_on(x))
+        if self.training or x.shape[1:-1] != (1,):
+            return chain(x, self.fold_on(x))
+        x = x[:, 0]  # for one row per cloud, folding would cost more than the product
+        for dense in self:
+            x = dense(x)
+        return x[:, None]
 
     def max(self, x: Tensor) -> Tensor:
         """The layers, then the maximum over the points: (B, N, C) to (B, out)."""

@@ -12,6 +12,8 @@ from pointnudge.ops import plain
 from pointnudge.ops.cpu.kernel import Array, kernel
 from pointnudge.ops.plain import Layer
 
+_COLUMNS = 512  # of the gradient, which stay in the cache while the weights pass by once
+
 
 @kernel()
 def _forward(x: Array, weight: Array, scale: Array, bias: Array, slope: float, out: Array) -> None:
@@ -31,13 +33,16 @@ def _forward(x: Array, weight: Array, scale: Array, bias: Array, slope: float, o
 
 @kernel()
 def _backward(gradient: Array, y: Array, weight: Array, scale: Array, slope: float, out: Array) -> None:
-    for r in prange(len(out)):
-        target = out[r]
+    for block in prange((out.shape[1] + _COLUMNS - 1) // _COLUMNS):
+        columns = slice(np.int64(block) * _COLUMNS, (np.int64(block) + 1) * _COLUMNS)
         for o in range(len(weight)):
-            factor, source = gradient[r, o] * scale[o] * (np.float32(1) if y[r, o] > 0 else slope), weight[o]
-            if factor != 0:
-                for c in range(len(target)):
-                    target[c] += factor * source[c]
+            source = weight[o, columns]
+            for r in range(len(out)):
+                factor = gradient[r, o] * scale[o] * (np.float32(1) if y[r, o] > 0 else slope)
+                if factor != 0:
+                    target = out[r, columns]
+                    for c in range(len(target)):
+                        target[c] += factor * source[c]
 
 
 class _ScaledLinear(torch.autograd.Function):
