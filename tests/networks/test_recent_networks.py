@@ -9,7 +9,7 @@ from torch import nn
 
 import pointnudge as pn
 from pointnudge import ops
-from pointnudge.networks import build
+from pointnudge.networks import build, load_network
 from pointnudge.networks.architectures.pointmlp import Stage
 from pointnudge.networks.blocks.layers import MLP
 
@@ -70,3 +70,12 @@ def test_published_pointmlp_elite_works(shared):
     data = pn.load_data(shared / "data/modelnet40_usual_test", limit=20)
     victim = pn.load_model(shared / "checkpoints/published/modelnet40_pointmlpelite.pth")
     assert (victim.predict(data.points) == data.labels).float().mean() >= 0.75
+
+
+def test_published_pointmlp_elite_keeps_its_gradient_in_bfloat16(shared):
+    network = load_network(shared / "checkpoints/published/modelnet40_pointmlpelite.pth")
+    points, gradients = pn.load_data(limit=3).points.requires_grad_(), []
+    for low in (False, True):
+        with ops.low_precision(low):
+            gradients += torch.autograd.grad(network(points).amax(1).sum(), points)
+    assert torch.cosine_similarity(*(each.flatten(1) for each in gradients)).mean() > 0.9

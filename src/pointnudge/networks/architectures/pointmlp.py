@@ -1,5 +1,6 @@
 """PointMLP and PointMLP-elite (Ma et al., 2022)."""
 
+from contextlib import nullcontext
 from typing import cast
 
 import torch
@@ -35,7 +36,9 @@ class Stage(NearestGrouping):
         scaled = features * (self.alpha / (ops.edge_spread(features, index)[:, None, None] + 1e-5))
         first, *rest = self._edge_layers(scaled, centres, index)
         on_difference, on_centre = first.weight.chunk(2, 1)
-        point_term = unbiased(scaled, on_difference).to(features.dtype)
+        # Neighbours' terms nearly cancel in a trained network, so in bfloat16 they would spoil an attack's gradient.
+        with nullcontext() if self.training else ops.low_precision(False):
+            point_term = unbiased(scaled, on_difference).to(features.dtype)
         centre_term = ops.linear(centres, Layer(on_centre, first.bias + on_difference @ self.beta, 1.0))
         x = ops.edge_residual_max(point_term, centre_term - ops.gather(point_term, index[:, :, 0]), index, rest)
         for branch in self.on_centres:
