@@ -59,7 +59,19 @@ def test_all_four_run_in_the_audit(tmp_path, monkeypatch):
     data = extent_data(9, 40)
     np.savez("clouds.npz", test_pc=data.points.numpy(), test_label=data.labels.numpy())
     with pytest.raises(SystemExit) as stopped:
-        main("audit spikes.py:Spikes clouds.npz --defense clip.py:Clip:most=2 --suite suite.toml --out run".split())
+        main(
+            [
+                "audit",
+                "spikes.py:Spikes",
+                "clouds.npz",
+                "--defense",
+                "clip.py:Clip:most=2",
+                "--suite",
+                "suite.toml",
+                "--out",
+                "run",
+            ]
+        )
     audit = json.loads((tmp_path / "run/results.json").read_text())["audit"]
     assert stopped.value.code == 0 and audit["trusted"]
     assert [level["accuracy"]["count"] for level in audit["threats"][0]["levels"]] == [6, 3]

@@ -30,8 +30,8 @@ from .victims.loading import load_model as load_model
 from .victims.victim import Victim as Victim
 
 __version__: str
-from .victims.detector import Detector as Detector
 from .api.hardening import harden as harden
 from .corruptions import Corruption as Corruption
 from .corruptions import corrupt as corrupt
 from .evaluation.corruption import corruption_accuracy as corruption_accuracy
+from .victims.detector import Detector as Detector

@@ -62,7 +62,7 @@ class SparseSearch(PlacementAttack):
         return search
 
     def _look_around(self, search: Search, steps: int) -> None:
-        """For the clouds that outlast a round: find the formation that gets through, and start towards several classes."""
+        """For the clouds that outlast a round: find the formation that gets through, and try several classes."""
         if self.clumps:
             for _ in range(2):
                 search.measure_formations()

@@ -11,7 +11,7 @@ def predict(inputs: options.Inputs, model: options.Model, data: options.Data, js
     from pointnudge.detection import DETECTION
     from pointnudge.evaluation.examples import class_name
     from pointnudge.evaluation.prediction import predicted
-    from pointnudge.report.tables import heading
+    from pointnudge.report.names import heading
 
     with terminal.working():
         found = predicted(*inputs.load(model, data), inputs.seed)
@@ -26,13 +26,15 @@ def predict(inputs: options.Inputs, model: options.Model, data: options.Data, js
                 "predictions": [each.tolist() for each in found.predictions],
                 "names": found.names,
                 "classes": found.classes,
+                **({"boxes": found.boxes} if found.boxes else {}),
             }
         )
         return
     if found.accuracy is None or len(found.names) <= _LISTED:
-        for name, labels in zip(found.names, found.predictions, strict=True):
+        places = [f" (at x {x:.1f} m, y {y:.1f} m)" for x, y, *_ in found.boxes] or [""] * len(found.names)
+        for name, place, labels in zip(found.names, places, found.predictions, strict=True):
             commonest = class_name(found.classes, int(labels.flatten().mode().values))
-            print(f"{name}: {'mostly ' * labels.ndim}{commonest}")
+            print(f"{name}{place}: {'mostly ' * labels.ndim}{commonest}")
     if rate := found.accuracy:
         print(
             f"{'Recall' if found.task == DETECTION else 'Accuracy'} {rate}: {rate.count:,} of {rate.total:,} {rate.of}"

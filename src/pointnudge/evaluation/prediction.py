@@ -6,6 +6,7 @@ from torch import Tensor
 
 from pointnudge import progress
 from pointnudge.clouds import Clouds, valid_mask
+from pointnudge.detection import DETECTION, object_of
 from pointnudge.evaluation.inputs import in_parts, task_for
 from pointnudge.evaluation.mismatch import accuracy_warnings
 from pointnudge.evaluation.objects import Data, examples_for
@@ -22,6 +23,7 @@ class Predictions:
     classes: tuple[str, ...] | None
     names: list[str] = field(default_factory=list)
     predictions: list[Tensor] = field(default_factory=list)  # per cloud: its class, or one for each point
+    boxes: list[list[float]] = field(default_factory=list)  # for a detector, each object's
     notes: list[str] = field(default_factory=list)
     accuracy: Rate | None = None  # None without labels
     measures: dict[str, float | None] = field(default_factory=dict)  # the task's own, such as mIoU
@@ -48,6 +50,7 @@ def predicted(victim: Victim, data: Data, seed: int = 0) -> Predictions:
                 totals.add_predictions(part.labels, counted, verdict.predictions, verdict.scores.shape[-1])
             for predictions, mask in zip(verdict.predictions, valid_mask(clouds), strict=True):
                 found.predictions.append(predictions[mask] if task.per_point else predictions)
+            found.boxes += [object_of(each[:1])[0].tolist() for each in part.points if task == DETECTION]
             found.names += part.names
             found.notes += part.notes
             advance(len(part))

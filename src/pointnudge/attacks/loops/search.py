@@ -150,7 +150,7 @@ class Search:
                     self.state.extra["effects"][:, number] += self.state.change.flatten(1).norm(dim=1)
 
     def survey(self, count: int) -> None:
-        """Send all the points to each of the first `count` sites in turn, and record the change in a classifier's scores."""
+        """Send all the points to each of the first `count` sites in turn, and record how the scores change."""
         state = self.state
         state.extra["survey"] = state.clean_scores.new_zeros(len(self._rows), count, state.clean_scores.shape[1])
         with self._aside():
