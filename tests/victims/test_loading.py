@@ -194,3 +194,12 @@ def test_a_missing_library_matters_only_if_the_model_needs_it(tmp_path):
     (tmp_path / "net.py").write_text("import no_such_library")
     with pytest.raises(pn.PointnudgeError, match=r"no_such_library.*install it"):
         pn.load_model(f"{tmp_path}/net.py:unused")
+
+
+def test_a_patched_function_that_was_imported_meanwhile_is_the_original_afterwards(tmp_path):
+    code = "from torch.cuda import current_device, set_device, synchronize\nfound = current_device()\n"
+    (tmp_path / "net.py").write_text(code + "build = lambda: lambda x: x.amax(1)")
+    names = pn.load_model(f"{tmp_path}/net.py:build", device="cpu").model.__globals__
+    assert names["found"] == 0 and names["set_device"] is not names["synchronize"]  # torch.compile lists each once
+    with pytest.raises((ValueError, TypeError), match="device"):
+        names["set_device"]("cpu")

@@ -15,7 +15,7 @@ from pointnudge.plugins import summary
 from pointnudge.victims.batching import Batching
 from pointnudge.victims.behaviour import Behaviour, probe_from
 from pointnudge.victims.calls import Call
-from pointnudge.victims.capabilities import check_capabilities, is_ours
+from pointnudge.victims.capabilities import check_capabilities, is_built_in
 from pointnudge.victims.construction import missing_option
 from pointnudge.victims.conventions import SHAPENET_CATEGORIES, Convention, Layout, candidates, parameters_of
 from pointnudge.victims.freezing import Frozen
@@ -64,7 +64,7 @@ class Adapter:
         module = self.model if isinstance(self.model, nn.Module) else nn.Identity()
         self._frozen, self.batching = Frozen(module), Batching(self.batch)
         self._floats = [each for each in (*module.parameters(), *module.buffers()) if each.is_floating_point()]
-        ours = is_ours(self.model)
+        ours = is_built_in(self.model)
         # A `Network` without a channel count, such as a detector's, reads its input itself, cloud by cloud.
         self._is_direct = ours or (isinstance(self.model, Network) and self.channels is None)
         self.probed = 0  # how many clouds it was measured on

@@ -8,7 +8,7 @@ from pointnudge.networks import Network
 from pointnudge.victims.behaviour import differ
 
 
-def is_ours(model: object) -> bool:
+def is_built_in(model: object) -> bool:
     """Whether `model` is one of our architectures with nothing added, and so behaves as it declares."""
     if not isinstance(model, nn.Module) or not type(model).__module__.startswith("pointnudge.networks."):
         return False

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
+from functools import wraps
 from typing import Any
 
 import torch
@@ -50,23 +51,37 @@ def _typed_constructor(name: str, device: torch.device) -> type:
     return type(name, (), {"__new__": construct, "__module__": "torch.cuda"})
 
 
+def _patch(stack: ExitStack, owner: Any, name: str, replacement: Callable[..., Any]) -> None:
+    """Replace a function until `stack` closes. A copy that was imported meanwhile then acts as the original."""
+    original = getattr(owner, name)
+
+    @wraps(original)
+    def patched(*args: Any, **kwargs: Any) -> Any:
+        return current[0](*args, **kwargs)
+
+    current = [replacement]
+    stack.callback(current.insert, 0, original)
+    stack.callback(setattr, owner, name, original)
+    setattr(owner, name, patched)
+
+
 @contextmanager
 def cuda_redirected(device: torch.device, used: set[str]) -> Iterator[None]:
     """Inside the block, whatever is sent to CUDA goes to `device`, whose name is then added to `used`."""
     load = torch.load
 
-    def load_here(file: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
-        return load(file, device if map_location is None or _is_cuda(map_location) else map_location, *args, **kwargs)
+    def load_here(f: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
+        return load(f, "cpu" if map_location is None or _is_cuda(map_location) else map_location, *args, **kwargs)
 
-    replaced: dict[str, Any] = {}
-    if device.type != "cuda":
-        replaced = {name: _typed_constructor(name, device) for name in _TYPED}
-        replaced |= dict.fromkeys(("synchronize", "set_device"), lambda *args, **kwargs: None)
-        replaced |= {"current_device": lambda: 0}
     with ExitStack() as stack:
-        for owner, name, value in [(torch, "load", load_here), *((torch.cuda, *item) for item in replaced.items())]:
-            stack.callback(setattr, owner, name, getattr(owner, name))
-            setattr(owner, name, value)
-        stack.enter_context(torch.cuda.device(device) if device.type == "cuda" else nullcontext())
+        if device.type == "cuda":
+            stack.enter_context(torch.cuda.device(device))
+        else:
+            _patch(stack, torch, "load", load_here)
+            for name, answer in {"synchronize": None, "set_device": None, "current_device": 0}.items():
+                _patch(stack, torch.cuda, name, lambda *args, answer=answer, **kwargs: answer)
+            for name in _TYPED:
+                stack.callback(setattr, torch.cuda, name, getattr(torch.cuda, name))
+                setattr(torch.cuda, name, _typed_constructor(name, device))
         with _Redirect(device, lambda: used.add(str(device)) if device.type != "cuda" else None):
             yield

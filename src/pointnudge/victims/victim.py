@@ -286,7 +286,7 @@ class Victim:
                 clouds, self.device, lambda rows, some: step(some, seeds[rows]), retry=retry
             )
             rows, parts = zip(*done, strict=True)
-        return merged(rows, parts).to(clouds.points.device)
+        return (parts[0] if len(parts) == 1 else merged(rows, parts)).to(clouds.points.device)
 
     def pooling_cache(self, points: Tensor, moving: int) -> PoolingCache | None:
         """What `scores_after_moving` needs when `moving` of the `points` change; None if there is no such shortcut."""
