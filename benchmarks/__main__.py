@@ -1,13 +1,17 @@
 """Time every feature, beside its plain version where it has one: python -m benchmarks --help"""
 
 import argparse
+import os
+import sys
 from fnmatch import fnmatch
 
 import torch
 
 import pointnudge as pn
 from benchmarks import commands, library, timing
-from pointnudge.allocator import keep_freed_memory
+
+# Freed memory is kept for both sides. The plain networks' tensors are the largest, so they gain most.
+WARM_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": "4000000000", "MALLOC_TRIM_THRESHOLD_": "16000000000"}
 
 
 def parse():
@@ -16,7 +20,7 @@ def parse():
     parser.add_argument("--data", help="real clouds; generated shapes serve for sizes that it lacks")
     parser.add_argument("--size", action="append", metavar="CLOUDSxPOINTS", help="in place of each case's own sizes")
     parser.add_argument("--device", type=torch.device, default="cpu")
-    parser.add_argument("--seconds", type=float, default=1.0, help="how long to repeat each case")
+    parser.add_argument("--seconds", type=float, default=1.0, help="how long to repeat each case; 0 runs it once")
     parser.add_argument("--cpu-time", action="store_true", help="CPU time on one thread, for a busy machine")
     parser.add_argument("--memory", action="store_true", help="also measure peak memory (on a CPU, Linux only)")
     return parser.parse_args()
@@ -31,7 +35,6 @@ def clouds_of(path, clouds, size, device):
 
 def main():
     arguments = parse()
-    keep_freed_memory()  # for both sides; the plain ones gain most
     if arguments.cpu_time:
         torch.set_num_threads(1)
     clock = timing.cpu_clock if arguments.cpu_time else timing.wall_clock
@@ -51,4 +54,6 @@ def main():
 
 
 if __name__ == "__main__":
+    if sys.platform == "linux" and not WARM_ALLOCATOR.items() <= os.environ.items():
+        os.execve(sys.executable, [sys.executable, "-m", "benchmarks", *sys.argv[1:]], os.environ | WARM_ALLOCATOR)
     main()

@@ -47,6 +47,8 @@ def gradient(name, points, labels):
 def training(name, points, labels):
     """Forward and backward passes. Ours is as `train` runs it: sampled statistics, and bfloat16 if native."""
     network = load_network(name).to(points.device).train().requires_grad_()
+    if len(points) == 1:  # BatchNorm needs two
+        points, labels = points.repeat(2, 1, 1), labels.repeat(2)
 
     def step(model):
         for some, their_labels in _batches(points, labels):

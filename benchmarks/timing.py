@@ -23,7 +23,10 @@ def cpu_clock():
 
 
 def seconds(calls, clock, allowance):
-    """Each call's best time, after a round that compiles and warms up. They take turns, and so share any noise."""
+    """Each call's best time, over a first round that compiles and `allowance` seconds of further ones.
+
+    The calls take turns, and so share any noise.
+    """
 
     def timed(call):
         began, count = clock(), 0
@@ -32,10 +35,9 @@ def seconds(calls, clock, allowance):
             count += 1
         return spent / count
 
-    for call in calls:
-        call()
-    began, rounds = clock(), []
-    while not rounds or clock() - began < allowance:
+    rounds = [[timed(call) for call in calls]]
+    began = clock()
+    while allowance and (len(rounds) == 1 or clock() - began < allowance):
         rounds.append([timed(call) for call in calls])
     return [min(times) for times in zip(*rounds, strict=True)]
 

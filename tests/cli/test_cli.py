@@ -85,7 +85,7 @@ def test_a_factory_with_weights_that_prints(run):
 
 def test_list_train_certify_and_dry_run(run):
     assert "sparse-search" in run("list") and "Default budget: points=10" in run("list nudge")
-    assert len(run("list --json")["attacks"]) == 19
+    assert len(run("list --json")["attacks"]) == len(pn.Attack.registered())
     assert (
         len(run("train pointnet-voter --limit 8 --epochs 1 --recipe batch=4 --out v.safetensors --json")["epochs"]) == 1
     )
@@ -105,7 +105,7 @@ def test_list_train_certify_and_dry_run(run):
         ("attack pointnet shapes.npz --attack nudge --target chiar --out a.npz", "did you mean 'chair'"),
         ("show shapes.npz", "not a result"),
         ("audit --fail-under much", "--fail-under"),
-        ("reproduce nudge-table-1 --out r", "--model"),
+        ("reproduce nudge-table-1 --out r", "classes that the model lacks"),
     ],
 )
 def test_expected_errors_are_one_line(run, line, message):
