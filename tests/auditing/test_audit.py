@@ -92,3 +92,10 @@ def test_a_segmenter_is_audited_per_point(tmp_path):
     results = pn.audit(pn.Victim(Sides()), data, out=tmp_path, level="medium")
     assert results.robust_accuracy.of == "points" and results.robust_accuracy.total == 230
     assert results.robust_accuracy.value < results.audit["clean_accuracy"]["value"]
+
+
+def test_a_model_of_one_size_is_spared_the_threats_that_change_it():
+    victim = pn.Victim(Altered(before=lambda x: x.view(len(x), 40, 3)), channels_first=False)
+    audit = pn.audit(victim, DATA.take(slice(6)), level="small").audit
+    assert audit["trusted"] and audit["complete"] and "add threat does not apply" in audit["warnings"][0]
+    assert pn.audit(victim, DATA, threats=["dense", "remove"], level="small").audit["not_run"].keys() == {"remove"}

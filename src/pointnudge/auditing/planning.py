@@ -1,7 +1,7 @@
 """From a victim and data to an audit that is ready to run, after checking that its figure can mean something."""
 
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -9,7 +9,7 @@ import torch
 
 from pointnudge.attacks.base import Attack
 from pointnudge.auditing.cascades import Cascades
-from pointnudge.auditing.detection import found_objects
+from pointnudge.auditing.checks import checked_sample, doubts_from, unseen_clouds, why_wrong_size
 from pointnudge.auditing.routes import Access, access_to
 from pointnudge.auditing.suite import CORRUPTIONS, chosen_threats, standard_threats, suite_for, why_unfit
 from pointnudge.auditing.surrogate import SurrogateGradient, fitted_surrogate, shipped_surrogate
@@ -20,13 +20,11 @@ from pointnudge.data.dataset import Dataset
 from pointnudge.detection import DETECTION
 from pointnudge.errors import PointnudgeError, unknown
 from pointnudge.evaluation.audit_schema import ThreatAbout
-from pointnudge.evaluation.inputs import labelled_for, spread_over, task_for
+from pointnudge.evaluation.inputs import task_for
 from pointnudge.evaluation.mismatch import mismatch
 from pointnudge.evaluation.threat_curves import LEVELS
 from pointnudge.experiments.study import AttackStep, Study
-from pointnudge.task import CLASSIFICATION, Task
-from pointnudge.training.provenance import FittedToAll, unseen
-from pointnudge.victims.detector import Detector
+from pointnudge.task import CLASSIFICATION
 from pointnudge.victims.victim import Victim
 
 _TESTED = 8  # clouds that the gradient is tested on; 2 where each has a label per point
@@ -65,50 +63,10 @@ class Audit:
     corruptions: str | None  # their family, if they were asked for
 
 
-def _checked_sample(victim: Victim, data: Dataset | Source, task: Task, seed: int) -> Dataset:
-    """Labelled clouds from all over `data`, once it is clear that they and the victim suit each other."""
-    if isinstance(victim, Detector):
-        return found_objects(victim, data)
-    given = spread_over(data, task.sampled).relabelled(victim.classes)
-    victim.settled(given.points, given.lengths)
-    if not victim.verdict(Clouds(given.points, given.lengths), seed).scores.amax(-1).isfinite().all():
-        raise PointnudgeError("the model's scores on clean clouds are NaN or infinite")
-    if cause := mismatch(victim, labelled_for(victim, given, seed)):
-        raise PointnudgeError(f"an audit would mean nothing: {cause}")
-    return replace(labelled_for(victim.undefended(), given, seed), task=task)
-
-
-def _held_out(victim: Victim, data: Dataset | Source) -> tuple[Dataset | Source, list[str]]:
-    """The clouds that the model was not trained on. If there are none, all of them, with a doubt."""
-    try:
-        return unseen(victim, data), []
-    except FittedToAll:
-        return data, ["The model was trained on all of these clouds, so it may be less robust on new ones."]
-
-
 def _test_step(threats: Sequence[Threat], radius: float) -> float:
     budgets = [budget for threat in threats if not threat.relative for budget in threat.budgets.values()]
     dense = [budget.radius for budget in budgets if budget.radius and budget.points is None]
     return statistics.median(dense) if dense else _TEST_STEP * radius
-
-
-def _doubts(access: Access, threats: Sequence[Threat]) -> Iterator[str]:
-    if not threats:
-        yield "No attack ran, so the audit says nothing about the worst case."
-    if not access.sound and (names := [threat.name for threat in threats if threat.needs_gradients]):
-        yield (
-            f"The model's gradient {access.fault}. So {', '.join(names)} relied on substitutes, which are weaker than "
-            "an attacker who has the model: the true figure may be lower."
-        )
-    if (
-        not access.scores
-        and not access.labels_only
-        and not all(each.needs_gradients or each.transfer for each in threats)
-    ):
-        yield (
-            "The model's scores do not change when its input does, as when they are one-hot or rounded, so they guide "
-            "no query attack. Return logits, or set output=labels if a class is all that an attacker gets."
-        )
 
 
 def _about(threat: Threat, access: Access, surrogate: str) -> ThreatAbout:
@@ -131,21 +89,26 @@ def _transfer_source(given: Victim | None, victim: Victim, sample: Dataset, fitt
 def prepare_audit(victim: Victim, data: Dataset | Source, request: AuditRequest) -> Audit:
     if request.level not in LEVELS:
         raise unknown("level", request.level, LEVELS)
-    bare, (data, doubts) = victim.undefended(), _held_out(victim, data)
+    bare, (data, doubts) = victim.undefended(), unseen_clouds(victim, data)
     defenses, task = victim.defenses[: len(victim.defenses) - len(bare.defenses)], task_for(bare, data)
     suite = suite_for(task, data)
     threats = chosen_threats(standard_threats(suite), task, request.threats, request.attacks)
-    sample = _checked_sample(victim, data, task, request.seed)
+    sample = checked_sample(victim, data, task, request.seed)
     sizes = valid_mask(Clouds(sample.points, sample.lengths)).sum(1).tolist()
     radius = float(torch.cat([radii(cloud[None, :n]) for cloud, n in zip(sample.points, sizes, strict=True)]).median())
-    not_run = {threat.name: why for threat in threats if (why := why_unfit(threat, task))}
-    threats = [threat for threat in threats if threat.name not in not_run]
+    unfit = {
+        each.name: why for each in threats if (why := why_unfit(each, task) or why_wrong_size(victim, sample, each))
+    }
+    threats = [threat for threat in threats if threat.name not in unfit]
+    not_run = unfit if request.threats else {}  # a threat that cannot apply is only missed if it was asked for
 
     access = access_to(
         bare, defenses, sample.take(slice(2 if task.per_point else _TESTED)), _test_step(threats, radius)
     )
     fitted = cache(partial(fitted_surrogate, bare, sample))
-    adaptations = [access.adaptation] if access.adaptation and any(each.needs_gradients for each in threats) else []
+    adaptations = [f"The {name} threat does not apply: {why}." for name, why in unfit.items() if name not in not_run]
+    if access.adaptation and any(threat.needs_gradients for threat in threats):
+        adaptations.append(access.adaptation)
     if not access.sound and task == CLASSIFICATION and any(threat.needs_gradients for threat in threats):
         borrowed = SurrogateGradient(surrogate=fitted(), digest=fitted().fingerprint(), guides=not access.scores)
         access = replace(access, routes=[*access.routes, (borrowed, *defenses)])
@@ -169,4 +132,6 @@ def prepare_audit(victim: Victim, data: Dataset | Source, request: AuditRequest)
     about = [_about(threat, access, other) for threat in threats]
     family = "lidar" if task == DETECTION else "modelnet-c"
     corruptions = family if not request.threats or CORRUPTIONS in request.threats else None
-    return Audit(study, victim, about, not_run, [*doubts, *_doubts(access, threats)], adaptations, radius, corruptions)
+    return Audit(
+        study, victim, about, not_run, [*doubts, *doubts_from(access, threats)], adaptations, radius, corruptions
+    )

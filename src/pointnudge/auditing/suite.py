@@ -69,11 +69,11 @@ def why_unfit(threat: Threat, task: Task) -> str | None:
 def chosen_threats(
     standard: dict[str, Threat], task: Task, asked: Sequence[str | Threat] | None, attacks: Sequence[str | Attack]
 ) -> list[Threat]:
-    """The threats `asked` for, or else the `standard` ones that fit `task`, with `attacks` added where they suit."""
+    """The threats `asked` for, or else the `standard` ones, with `attacks` added where they suit."""
     for each in asked or ():
         if not isinstance(each, Threat) and each not in (*standard, CORRUPTIONS):
             raise unknown("threat", str(each), [*standard, CORRUPTIONS])
-    names = asked or [name for name, threat in standard.items() if why_unfit(threat, task) is None]
+    names = asked or list(standard)
     threats: dict[str, Threat] = {}
     for threat in (each if isinstance(each, Threat) else standard[each] for each in names if each != CORRUPTIONS):
         if threats.setdefault(threat.name, threat) != threat:
