@@ -81,7 +81,7 @@ def _change(attempt: Attempt) -> str:
     parts = [f"{counted(moved, 'points')} moved"] * (moved > 0)
     parts += [f"{counted(abs(grown), 'points')} {'added' if grown > 0 else 'removed'}"] * (grown != 0)
     size = f" Largest shift {shift}; all shifts together (L2) {l2}." * (moved > 0 or grown > 0)
-    return f"{' and '.join(parts) or 'No point changed'}, of {before:,}.{size}"
+    return f"{' and '.join(parts) or 'No point changed'}; the clean cloud has {before:,}.{size}"
 
 
 def _case(attempt: Attempt) -> Case:

@@ -1,10 +1,14 @@
 // The one camera of both scenes. Mouse, touch and keys move it, and the scenes only follow.
 
+// Distances of the eye, in widths of the cloud: to see all of it, and for an object in the middle of a scene.
+const WHOLE_VIEW = 1.3;
+const CLOSE_UP = 0.8;
+
 class Camera {
   /** @param {() => void} changed */
   constructor(changed) {
     this.changed = changed;
-    this.home = { azimuth: 0.7, elevation: 0.42, distance: 1.3, centre: [0, 0, 0] };
+    this.home = { azimuth: 0.7, elevation: 0.42, distance: WHOLE_VIEW, centre: [0, 0, 0] };
     this.view = { ...this.home };
   }
 

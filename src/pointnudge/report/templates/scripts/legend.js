@@ -7,7 +7,7 @@ const COLOURS = {
   removed: "#e0218a",
   wrong: "#e8432e",
   labelled: "#8a8a8a",
-  detected: "#00a878",
+  detected: "#e0a100",
 };
 const SHIFT_SCALE = ["#3d8fe0", "#a858d8", "#f2600c"];
 const CLASS_COLOURS = [

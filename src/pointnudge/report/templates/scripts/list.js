@@ -44,7 +44,9 @@ function matching(state) {
 
 /** @param {Entry} entry */
 function listItem({ cloud, shown }) {
-  const { outcome, before, after } = shown;
+  const { outcome } = shown;
+  // A detector's answer goes on with its IoU and score, which are for the captions.
+  const [before, after] = SIDES.map((side) => (shown.boxes.length ? shown[side].split(",")[0] : shown[side]));
   const answers = { fooled: `${before} → ${after}`, wrong: `wrong: ${after}`, withstood: `withstood: ${after}` }[
     outcome
   ];

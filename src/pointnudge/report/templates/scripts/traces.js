@@ -72,7 +72,7 @@ class Drawing {
     return ["labelled", "detected"].map((kind) => {
       const boxes = this.boxes.filter((box) => box.kind === kind && [side, "both"].includes(box.side));
       const path = boxes.flatMap((box) => BOX_EDGES.map((corner) => (corner === null ? null : box.corners[corner])));
-      return this.trace(kind, path, { line: { color: COLOURS[kind], width: kind === "detected" ? 5 : 2 } });
+      return this.trace(kind, path, { line: { color: COLOURS[kind], width: kind === "detected" ? 5 : 3 } });
     });
   }
 
@@ -132,7 +132,7 @@ class Drawing {
         opacity: this.isFew ? 1 : 0.6,
       }),
       this.trace("added", blend > 0 ? places(added) : [], {
-        marker: { size: 2.2 * dot, symbol: "diamond", color: COLOURS.added },
+        marker: { size: Math.max(2.5, 1.2 * dot), symbol: "diamond", color: COLOURS.added },
       }),
       this.trace(
         "removed",

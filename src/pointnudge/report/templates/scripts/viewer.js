@@ -54,10 +54,10 @@ class Viewer {
     if (this.current?.shown === shown) return;
     const sameCloud = this.current?.cloud === cloud;
     const current = (this.current = { cloud, shown, drawing: null });
+    const partly = shown.boxes.length ? "The view shows its surroundings." : "The view may show fewer points.";
     const command = `${gallery.command} --index ${cloud.number}`;
     element("cloud-name").textContent = cloud.label ? `${cloud.name}, labelled ${cloud.label}` : cloud.name;
-    element("change").textContent =
-      shown.change + (shown.shape?.whole === false ? " Part of the cloud may be left out here." : "");
+    element("change").textContent = shown.change + (shown.shape?.whole === false ? ` ${partly}` : "");
     element("show-command").textContent = command;
     element("save-command").textContent =
       `${command}${gallery.attacks[shown.attack].option} --out ${this.fileName}.ply`;
@@ -72,7 +72,8 @@ class Viewer {
     current.drawing = new Drawing(await unpacked(shown.shape), cloud.up, shown.boxes);
     if (this.current !== current) return;
     element("downloads").hidden = !shown.shape.whole;
-    if (!sameCloud) this.camera.set({ centre: this.camera.home.centre });
+    this.camera.home.distance = shown.boxes.length ? CLOSE_UP : WHOLE_VIEW;
+    if (!sameCloud) this.camera.set({ centre: this.camera.home.centre, distance: this.camera.home.distance });
     this.redraw(...SIDES);
   }
 
