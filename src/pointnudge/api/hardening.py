@@ -32,6 +32,7 @@ from pointnudge.victims.loading import load_model
 from pointnudge.victims.victim import Victim
 
 DEFAULT_THREATS = ("dense",)
+_DENSE_EXCESS = 1.5  # two steps reach less far than the audit's attack, so they get a larger radius
 _TRAINED_AS = {"query": "few-point", "transfer": "dense"}  # the same budgets, with less knowledge of the model
 
 
@@ -132,5 +133,7 @@ def _adversaries(
             raise PointnudgeError(f"the threat {threat.name} has no {level} budget")
         budget, name = threat.budget(level, radius, points), _TRAINED_AS.get(threat.name, threat.name)
         is_quick = name in QUICK and threat == standard.get(threat.name)
+        if is_quick and name == "dense" and budget.radius:
+            budget = Budget(radius=_DENSE_EXCESS * budget.radius)
         against[name if is_quick else str(parsed(threat.attacks, budget)[0])] = budget
     return against
