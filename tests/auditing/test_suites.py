@@ -15,8 +15,12 @@ MODELS = """
 import torch
 
 class Extent(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gain = torch.nn.Parameter(torch.tensor(100.0))
+
     def forward(self, points):
-        return 100 * points.max(1).values
+        return self.gain * points.max(1).values
 
 def without_gradient():
     return lambda points: 100 * points.detach().amax(1).numpy()

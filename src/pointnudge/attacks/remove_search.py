@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pointnudge import ops
 from pointnudge.attacks.base import Attack
+from pointnudge.attacks.loops.forward import Forward, LowPrecision
 from pointnudge.attacks.loops.steps import largest
 from pointnudge.attacks.problem import Problem
 from pointnudge.budget import Budget
@@ -27,6 +28,7 @@ class RemoveSearch(Attack):
     steps: int = Field(12, gt=0, description="how many times to remove points")
     patches: int = Field(1, ge=0, description="random patches proposed at each step")
     gradients: bool = Field(True, description="also propose the points that the gradient says matter most")
+    bfloat16: LowPrecision = True
 
     @property
     def access(self) -> Literal["white-box", "query"]:  # type: ignore[override]
@@ -54,6 +56,10 @@ class RemoveSearch(Attack):
             yield -(xyz - ops.gather(xyz, problem.draws.integers(xyz.shape[1], 1))).norm(dim=2)
 
     def run(self, problem: Problem) -> Tensor:
+        with Forward(self.bfloat16).precision(problem):
+            return ops.gather(problem.clean, self._survivors(problem))
+
+    def _survivors(self, problem: Problem) -> Tensor:
         total, steps = problem.movable, min(self.steps, problem.movable)
         index = torch.arange(problem.clean.shape[1], device=problem.clean.device).expand(len(problem), -1)
         for step in range(steps):
@@ -64,4 +70,4 @@ class RemoveSearch(Attack):
             ]
             margins = [problem.goal.margin(problem.scores(ops.gather(problem.clean, each), each)) for each in options]
             index = torch.stack(options)[torch.stack(margins).nan_to_num(torch.inf).argmin(0), torch.arange(len(index))]
-        return ops.gather(problem.clean, index)
+        return index

@@ -7,6 +7,7 @@ from pydantic import Field
 from torch import Tensor
 
 from pointnudge.attacks.base import Attack
+from pointnudge.attacks.loops.forward import LowPrecision
 from pointnudge.attacks.loops.greedy import random_search
 from pointnudge.attacks.problem import Problem
 from pointnudge.budget import Budget
@@ -34,6 +35,7 @@ class Rotate(Attack):
 
     probes: int = Field(20, gt=0, description="axes to try first")
     steps: int = Field(20, gt=0, description="changes to the worst rotation")
+    bfloat16: LowPrecision = True
 
     def passes(self) -> int:
         return 1 + self.probes + self.steps
@@ -53,4 +55,4 @@ class Rotate(Attack):
             turned = rotated(some.clean, vectors)
             return turned if some.budget.angle is not None else some.project(turned)
 
-        return random_search(problem, best, propose, cloud, self.probes + self.steps)
+        return random_search(problem, best, propose, cloud, self.probes + self.steps, bfloat16=self.bfloat16)

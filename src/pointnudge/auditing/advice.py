@@ -1,8 +1,8 @@
 """What to run next, as complete commands."""
 
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torch import nn
@@ -11,10 +11,11 @@ from pointnudge.auditing.detection import FOLDER
 from pointnudge.detection import DETECTION
 from pointnudge.evaluation.audit_schema import Advice, Findings
 from pointnudge.evaluation.threat_curves import LEVELS
+from pointnudge.task import CLASSIFICATION
 from pointnudge.victims.victim import Victim
 
 _HARMFUL = 0.75  # of the clean accuracy: a threat that leaves less is worth a remedy
-_TRAINABLE = ("dense", "few-point")
+_DENSE, _FEW = {"dense", "transfer"}, {"few-point", "query", "add"}
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,32 @@ def _audit_again(invocation: Invocation | None, option: str, value: str | int) -
     return _command("audit", invocation, [f"--{option}", str(value)], f"{option}-{value}")
 
 
+def _train_robust(invocation: Invocation | None) -> str:
+    if invocation is None:
+        return 'pn.train("pointnet-robust", training_data, "robust.safetensors")'
+    path = tuple(word for word in invocation.data[:1] if not word.startswith("--"))
+    return _command("train", replace(invocation, model=("pointnet-robust",), data=path), [], "robust.safetensors")
+
+
+def _remedies(
+    findings: Findings, harmful: list[str], victim: Victim, invocation: Invocation | None
+) -> Iterator[Advice]:
+    if (
+        _DENSE & set(harmful)
+        and isinstance(victim.model, nn.Module)
+        and next(victim.model.parameters(), None) is not None
+    ):
+        level = "small" if findings["levels"][-1]["name"] == "small" else "medium"
+        text = "Small shifts of every point cost over a quarter of the accuracy. Fine-tune the model against them."
+        yield {"text": text, "command": _harden(["dense"], level, invocation)}
+    if _FEW & set(harmful) and findings["task"]["name"] == CLASSIFICATION.name:
+        text = (
+            "A few points cost over a quarter of the accuracy, and an outlier filter does not stop points that move "
+            "together. Pool with pn.blocks.TrimmedPooling in place of the maximum, as this network does."
+        )
+        yield {"text": text, "command": _train_robust(invocation)}
+
+
 def advice(findings: Findings, victim: Victim, seed: int, invocation: Invocation | None) -> list[Advice]:
     """What to do next. A remedy is named only for the threats that it has been measured to help against."""
     if not findings["trusted"]:
@@ -56,14 +83,6 @@ def advice(findings: Findings, victim: Victim, seed: int, invocation: Invocation
     if victim.task == DETECTION and invocation is not None and harmful:
         command = shlex.join(["pointnudge", "predict", *invocation.model, str(invocation.out / FOLDER)])
         return [{"text": "Check the saved scans, each of which hides one object.", "command": command}]
-    trainable = [name for name in harmful if name in _TRAINABLE]
-    if not trainable or victim.task == DETECTION or not isinstance(victim.model, nn.Module):
-        text = (
-            "Check that these figures hold with other random draws, and set the two audits side by side with compare."
-        )
-        return [{"text": text, "command": _audit_again(invocation, "seed", seed + 1)}]
-    text = (
-        f"Over a quarter of the accuracy is lost to {' and '.join(trainable)}. Fine-tune the model against that. "
-        "This command ends with an audit of before and after."
-    )
-    return [{"text": text, "command": _harden(trainable, "small" if level == "small" else "medium", invocation)}]
+    remedies = [] if victim.task == DETECTION else list(_remedies(findings, harmful, victim, invocation))
+    text = "Check that these figures hold with other random draws, and set the two audits side by side with compare."
+    return remedies or [{"text": text, "command": _audit_again(invocation, "seed", seed + 1)}]

@@ -37,6 +37,11 @@ class ForwardPass(NamedTuple):
             share[unsure] = some.fooled(some.scores(xyz.detach()[unsure]))
         return share
 
+    def confirmed(self, problem: Problem, xyz: Tensor) -> Tensor:
+        """The clouds on which a search may stop, since `xyz` surely gets all of their labels wrong."""
+        everyone = torch.ones(len(problem), dtype=torch.bool, device=xyz.device)
+        return problem.confirmed(xyz, self.fooled(problem, xyz, everyone) == 1)
+
 
 @dataclass(frozen=True)
 class Forward:

@@ -99,7 +99,7 @@ class Search:
         state.change = (passed.scores.detach() - state.clean_scores).nan_to_num(0, 0, 0)
         state.best = torch.where((margin < state.lowest)[:, None, None], state.tried, state.best)
         state.lowest = state.lowest.minimum(margin)
-        fooled = problem.confirmed(xyz, passed.fooled(problem, xyz, torch.ones_like(margin, dtype=torch.bool)) == 1)
+        fooled = passed.confirmed(problem, xyz)
         better = (margin < state.overall) | fooled
         state.overall = state.overall.minimum(margin)
         state.overall_best = torch.where(better[:, None, None], ops.gather(xyz, index), state.overall_best)

@@ -57,8 +57,7 @@ class StepAttack(Attack):
             moved = move(some, current, gradient, rows, (step - 1) / steps)
             remaining[rows] -= 1
             if stop:
-                done = passed.fooled(some, current, torch.ones_like(rows, dtype=torch.bool)) == 1
-                done = some.confirmed(current, done)
+                done = passed.confirmed(some, current)
                 moved = torch.where(done[:, None, None], current, moved)
                 remaining[rows[done]] = 0
             xyz[rows] = moved
