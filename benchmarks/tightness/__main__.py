@@ -40,7 +40,10 @@ ROWS = {  # the threats that share a budget, and our attacks at ten times their 
         ["few-point", "query"],
         ["sparse-search:rounds=60,sites=256,rivals=39", "query-search:steps=1080,bfloat16=true"],
     ),
-    "dense": (["dense", "transfer"], [f"{STEPS},momentum=0.75,steps=480,epsilon={{radius}}", "multiview:steps=300"]),
+    "dense": (
+        ["dense", "transfer"],
+        [f"{STEPS},momentum=0.75,steps=480,epsilon={{radius}}", "minimal:norm=radius,rounds=20", "multiview:steps=300"],
+    ),
 }
 
 

@@ -13,6 +13,8 @@ from pointnudge.attacks.problem import Problem
 from pointnudge.budget import Budget
 from pointnudge.rotations import rotated, shortened
 
+_DEGREES = 15.0
+
 
 def _axes(count: int) -> Tensor:
     """Unit vectors (count, 3) spread evenly over the sphere, along a Fibonacci spiral."""
@@ -30,7 +32,7 @@ class Rotate(Attack):
     """
 
     name = "rotate"
-    default_budget = Budget(angle=15)
+    default_budget = Budget(angle=_DEGREES)
     access = "query"
 
     probes: int = Field(20, gt=0, description="axes to try first")
@@ -42,7 +44,7 @@ class Rotate(Attack):
 
     @torch.no_grad()
     def run(self, problem: Problem) -> Tensor:
-        most = math.radians(self.default_budget.angle if problem.budget.angle is None else problem.budget.angle)
+        most = math.radians(_DEGREES if problem.budget.angle is None else problem.budget.angle)
         axes, best = _axes(self.probes).to(problem.clean), torch.zeros_like(problem.clean[:, 0])
 
         def propose(some: Problem, rows: Tensor, step: int) -> Tensor:

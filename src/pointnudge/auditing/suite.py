@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pointnudge.attacks.base import Attack
-from pointnudge.auditing.threats import Threat
+from pointnudge.auditing.threats import ATTACK_LISTS, Threat, parsed
 from pointnudge.data import Source
 from pointnudge.data.dataset import Dataset
 from pointnudge.errors import PointnudgeError, unknown
@@ -33,7 +33,7 @@ def read_suite(path: str | Path) -> dict[str, Threat]:
         tables = content.pop("threats", None)
         if content or not isinstance(tables, dict) or not all(isinstance(each, dict) for each in tables.values()):
             raise PointnudgeError("a suite holds a table [threats.NAME] for each threat, and nothing else")
-        for table, key in product(tables.values(), ("attacks", "defended_attacks", "fallback", "label_attacks")):
+        for table, key in product(tables.values(), ATTACK_LISTS):
             table[key] = [_beside(spec, path.parent) for spec in as_list(table.get(key, []))]
         return {name: Threat(**{"name": name} | table) for name, table in tables.items()}
     except UnicodeDecodeError as error:
@@ -58,12 +58,26 @@ def why_unfit(threat: Threat, task: Task) -> str | None:
     """Why `threat` has no meaning for a model of this kind, if it has none."""
     if threat.transfer and task != CLASSIFICATION:
         return f"it is for classifiers, not for a {task.model}"
+    return _refusal(threat.methods[0], task)
+
+
+def _refusal(method: Attack, task: Task) -> str | None:
     try:
-        for method in threat.methods:
-            method.check_task(task)
+        method.check_task(task)
     except PointnudgeError as error:
         return str(error)
     return None
+
+
+def _for_task(threat: Threat, task: Task) -> Threat:
+    """`threat` without those of its further attacks that cannot work on this kind of model."""
+    budget = threat.budgets[threat.levels[0]]
+
+    def fitting(specs: list[Any]) -> list[Any]:
+        return [spec for spec, method in zip(specs, parsed(specs, budget), strict=True) if not _refusal(method, task)]
+
+    kept = {key: fitting(getattr(threat, key)) for key in ATTACK_LISTS}
+    return threat.model_copy(update=kept | {"attacks": kept["attacks"] or threat.attacks})
 
 
 def chosen_threats(
@@ -83,6 +97,4 @@ def chosen_threats(
         method.check_task(task)
         if not any(threat.suits(method) for threat in threats.values()):
             raise PointnudgeError(f"{method.title()} suits none of the threats {', '.join(threats)}: define one for it")
-    if task.per_point:  # a label for every point says enough to guide the attacks on scores
-        threats = {name: threat.model_copy(update={"label_attacks": []}) for name, threat in threats.items()}
-    return [threat.with_attacks(methods) for threat in threats.values()]
+    return [_for_task(threat, task).with_attacks(methods) for threat in threats.values()]

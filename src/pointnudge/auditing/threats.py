@@ -15,6 +15,7 @@ from pointnudge.settings import Settings, as_list
 Attacks = Annotated[list[Any], BeforeValidator(as_list)]
 
 _LENGTHS = tuple(name for name in LIMITS if name not in ("points", "angle"))
+ATTACK_LISTS = ("attacks", "defended_attacks", "fallback", "label_attacks")
 _RESERVED = ("clean", "noise", "corruptions")
 
 
@@ -55,7 +56,7 @@ class Threat(Settings):
         for budget in self.budgets.values():
             if budget.points == 0 or not all(isinstance(each, int | float) for each in budget.limits().values()):
                 raise PointnudgeError(f"threat {self.name}: each limit must be one number, and points at least 1")
-            methods = parsed([*self.attacks, *self.defended_attacks, *self.fallback, *self.label_attacks], budget)
+            methods = parsed([spec for key in ATTACK_LISTS for spec in getattr(self, key)], budget)
             if len({method.changes for method in methods}) > 1:
                 raise PointnudgeError(f"threat {self.name}: its attacks must all move, all add or all remove points")
         return self

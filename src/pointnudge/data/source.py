@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import torch
@@ -190,3 +190,6 @@ def _fetched(entries: Sequence[Entry]) -> list[Cloud]:
                 clouds[fetch, row] = cloud
                 advance(1)
     return [clouds[entry.fetch, entry.row] for entry in entries]
+
+
+Data = TypeVar("Data", Dataset, Source, Dataset | Source)  # for a function that returns the kind that it is given

@@ -3,20 +3,19 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from torch import Tensor
 
 from pointnudge.clouds import Clouds, in_unit_sphere
 from pointnudge.data import Dataset, Source
 from pointnudge.data.prepare import DEFAULT_POINTS
+from pointnudge.data.source import Data
 from pointnudge.errors import PointnudgeError
 from pointnudge.evaluation.inputs import spread_over, spread_rows
 from pointnudge.goal import Goal
 from pointnudge.task import CLASSIFICATION, SEGMENTATION, task_of
 from pointnudge.victims.victim import Victim
-
-Data = TypeVar("Data", Dataset, Source)
 
 _MOST_POINTS = 2**14  # a classifier is not tried on larger clouds, whose neighbour searches may not fit in memory
 _SIGNIFICANT = 1.645  # standard deviations: 95%, one-sided
