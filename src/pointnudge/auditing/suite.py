@@ -58,7 +58,8 @@ def why_unfit(threat: Threat, task: Task) -> str | None:
     """Why `threat` has no meaning for a model of this kind, if it has none."""
     if threat.transfer and task != CLASSIFICATION:
         return f"it is for classifiers, not for a {task.model}"
-    return _refusal(threat.methods[0], task)
+    specs = [spec for key in ATTACK_LISTS for spec in getattr(threat, key)]
+    return next(filter(None, (_refusal(each, task) for each in parsed(specs, threat.budgets[threat.levels[0]]))), None)
 
 
 def _refusal(method: Attack, task: Task) -> str | None:
@@ -70,7 +71,7 @@ def _refusal(method: Attack, task: Task) -> str | None:
 
 
 def _for_task(threat: Threat, task: Task) -> Threat:
-    """`threat` without those of its further attacks that cannot work on this kind of model."""
+    """A standard `threat` without those of its attacks that cannot work on this kind of model."""
     budget = threat.budgets[threat.levels[0]]
 
     def fitting(specs: list[Any]) -> list[Any]:
@@ -89,7 +90,9 @@ def chosen_threats(
             raise unknown("threat", str(each), [*standard, CORRUPTIONS])
     names = asked or list(standard)
     threats: dict[str, Threat] = {}
-    for threat in (each if isinstance(each, Threat) else standard[each] for each in names if each != CORRUPTIONS):
+    for threat in (
+        each if isinstance(each, Threat) else _for_task(standard[each], task) for each in names if each != CORRUPTIONS
+    ):
         if threats.setdefault(threat.name, threat) != threat:
             raise PointnudgeError(f"two different threats are called {threat.name!r}")
     methods = [Attack.parse(spec) for spec in attacks]
@@ -97,4 +100,4 @@ def chosen_threats(
         method.check_task(task)
         if not any(threat.suits(method) for threat in threats.values()):
             raise PointnudgeError(f"{method.title()} suits none of the threats {', '.join(threats)}: define one for it")
-    return [_for_task(threat, task).with_attacks(methods) for threat in threats.values()]
+    return [threat.with_attacks(methods) for threat in threats.values()]
