@@ -17,7 +17,9 @@ def dense(layer, x):
         x = F.linear(x, layer.weight, layer.bias)
     else:
         convolve = F.conv1d if x.ndim == 3 else F.conv2d
-        x = convolve(x, layer.weight.view(*layer.weight.shape, *[1] * (x.ndim - 2)), layer.bias)
+        # On one thread torch keeps small batches from oneDNN, unless dilated, which changes nothing in a 1 × 1 kernel.
+        dilation = 2 if x.is_cpu and len(x) < 16 and torch.get_num_threads() == 1 else 1
+        x = convolve(x, layer.weight.view(*layer.weight.shape, *[1] * (x.ndim - 2)), layer.bias, dilation=dilation)
     if (norm := layer.norm) is not None:
         x = F.batch_norm(x, norm.running_mean, norm.running_var, norm.weight, norm.bias, layer.training)
     return x if layer.slope == 1 else F.leaky_relu_(x, layer.slope) if layer.slope else F.relu_(x)
