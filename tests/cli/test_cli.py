@@ -67,8 +67,8 @@ def test_a_file_exports_to_its_own_coordinates(run):
 
 
 def test_audit_gate_compare_and_export(run):
-    audit = f"audit {TOYS}:Extent toy.npz --level small"
-    assert "Worst case per cloud" in run(f"{audit} --out a --fail-under 10%")
+    audit = f"audit {TOYS}:Extent toy.npz --level small --threat dense"
+    assert "Accuracy under each threat" in run(f"{audit} --out a --fail-under 10%")
     assert run(f"{audit} --out b --fail-under 0.99 --defense remove-far:count=0 --json", code=1)["audit"]["levels"]
     assert run("compare a a --json")[0]["p"] == 1
     run("export a --out a.csv")

@@ -99,7 +99,7 @@ def _summarise(study: Study, store: Store, shards: Shards) -> tuple[dict[str, An
 
 
 def _step_keys(study: Study, row: RowPlan) -> dict[str, str]:
-    steps = row.judging.attacking, row.judging, study.baselines(row)[1]
+    steps: list[Step] = [row.judging.attacking, row.judging, study.baselines(row)[1]]
     return dict(zip(("clouds", "verdicts", "before"), map(study.key, steps), strict=True))
 
 

@@ -21,6 +21,8 @@ from pointnudge.experiments.execution import Job
 from pointnudge.experiments.parcel import Parcel, Unpacked, numbered
 from pointnudge.experiments.study import Study, needs
 
+Lane = Iterator[tuple[Future[Arrays], Job, str]]
+
 _WORKER_BYTES = 2**30  # allowed for each worker, on top of what this process holds
 
 _unpacked: list[Unpacked] = []  # in a worker
@@ -69,9 +71,7 @@ class _Queue:
                 yield own.popleft()
 
 
-def _lane(
-    study: Study, parcel: Parcel | None, queue: _Queue, worker: loky.ProcessPoolExecutor
-) -> Iterator[tuple[Future[Arrays], Job, str]]:
+def _lane(study: Study, parcel: Parcel | None, queue: _Queue, worker: loky.ProcessPoolExecutor) -> Lane:
     """One worker's steps, each submitted when the one before has finished, so that each is stored at once."""
     for job in queue:
         made = dict(job.made)
@@ -93,7 +93,7 @@ def on_workers(study: Study, jobs: Iterable[Job], count: int) -> Iterator[tuple[
             worker = loky.ProcessPoolExecutor(1, initializer=_start, initargs=(os.getpid(), threads), env=environment)
             stack.callback(worker.shutdown, kill_workers=True)
             idle.append(_lane(study, parcel, queue, worker))
-        busy = {}
+        busy: dict[Future[Arrays], tuple[Lane, Job, str]] = {}
         while True:
             busy |= {begun[0]: (lane, *begun[1:]) for lane in idle if (begun := next(lane, None))}
             if not busy:

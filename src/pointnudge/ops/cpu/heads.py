@@ -19,7 +19,7 @@ _COLUMNS = 512  # of the gradient, which stay in the cache while the weights pas
 def _forward(x: Array, weight: Array, scale: Array, bias: Array, slope: float, out: Array) -> None:
     last = len(weight) - 1
     for block in prange((len(weight) + 3) // 4):  # four outputs at a time share each load of the row
-        o = np.int64(block) * 4
+        o = int(np.int64(block)) * 4
         w0, w1, w2, w3 = weight[o], weight[min(o + 1, last)], weight[min(o + 2, last)], weight[min(o + 3, last)]
         for r in range(len(x)):
             row = x[r]

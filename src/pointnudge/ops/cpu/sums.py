@@ -26,7 +26,8 @@ def _from_sums(
 ) -> None:
     for block in prange((len(values) + _BLOCK - 1) // _BLOCK):
         panel = aligned_zeros(1, weights.shape[2] + 1, WIDTH, values)[0]
-        for group in range(np.int64(block) * _BLOCK, min((np.int64(block) + 1) * _BLOCK, len(values))):
+        start = int(np.int64(block)) * _BLOCK
+        for group in range(start, min(start + _BLOCK, len(values))):
             multiply(values[group], gradient[group], zeros, 1.0, for_weights[group])
             for first in range(0, values.shape[2], WIDTH):
                 pack(gradient[group], zeros[:0], first, panel)

@@ -82,8 +82,7 @@ class _Emitter:
                     builder.store(self.activated(builder.load(total), slope), place, align=4)
 
 
-@intrinsic
-def multiply(_: Any, x: Any, panel: Any, bias: Any, slope: Any, out: Any) -> Any:
+def _multiply(_: Any, x: Any, panel: Any, bias: Any, slope: Any, out: Any) -> Any:
     """In a kernel: the first W columns of `out` (R, ≥W) become activate(x·panel + bias), for a panel (C, W).
 
     W is one of `WIDTHS`, and only `x` may have strided columns. Arrays are float32, or int32 that hold four bytes
@@ -100,6 +99,9 @@ def multiply(_: Any, x: Any, panel: Any, bias: Any, slope: Any, out: Any) -> Any
                 _Emitter(builder, context.get_data_type(x.dtype), width).emit(*values)
 
     return numba.void(x, panel, bias, numba.float32, out), generate
+
+
+multiply: Any = intrinsic(_multiply)
 
 
 def panel_width(outputs: int) -> int:
@@ -121,5 +123,5 @@ def pack(weight: Array, bias: Array, first: int, panel: Array) -> None:
     for c in range(depth):
         for n in range(width):
             panel[c, n] = weight[np.uint64(first) + np.uint64(n), c]
-    for n in range(min(width, len(bias))):
+    for n in range(width if len(bias) else np.uint64(0)):
         panel[depth, n] = bias[np.uint64(first) + np.uint64(n)]

@@ -50,7 +50,7 @@ def _product_max(
     for p in range(len(panels)):
         pack(weight, bias, p * WIDTH, panels[p])
     for task in prange((len(best) + step - 1) // step * len(panels)):
-        segment, p = np.int64(task) // len(panels) * step, np.int64(task) % len(panels)
+        segment, p = int(np.int64(task)) // len(panels) * step, int(np.int64(task)) % len(panels)
         sums, leaders = aligned_zeros(1, _TILE_ROWS, WIDTH, x)[0], aligned_zeros(1, 2, WIDTH, best)[0]
         top, row = leaders[0], leaders[1].view(np.int32)
         panel, column, end = panels[p], np.uint64(p * WIDTH), bounds[min(segment + step, len(best))]
@@ -124,7 +124,7 @@ def winners(rows: Tensor, bounds: Tensor, weight: Tensor, size: int | None, in_i
     if in_int8:  # the processor multiplies unsigned bytes by signed ones; the bias takes the rows' offset away again
         (source, scales, _), (factor, _, totals) = _bytes(rows, 128), _bytes(weight, 0)
         _product_max(source, scales, factor, -128 * totals, bounds, step, best, winner)
-        _winning_values(rows.view(count, size, -1), weight, winner, best)
+        _winning_values(rows.view(count, -1, rows.shape[1]), weight, winner, best)
     elif rows.dtype == torch.float32:
         _product_max(rows, None, weight, NO_BIAS, bounds, step, best, winner)
     elif size is None:

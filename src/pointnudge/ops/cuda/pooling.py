@@ -114,7 +114,7 @@ class _GatherMax(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         out = gradient.new_zeros(ctx.shape, dtype=torch.float32)
-        return out.scatter_add_(1, *ctx.saved_tensors, gradient.float()), None
+        return out.scatter_add_(1, ctx.saved_tensors[0], gradient.float()), None
 
 
 def gather_max(values: Tensor, index: Tensor) -> Tensor:
