@@ -79,3 +79,9 @@ def test_published_pointmlp_elite_keeps_its_gradient_in_bfloat16(shared):
         with ops.low_precision(low):
             gradients += torch.autograd.grad(network(points).amax(1).sum(), points)
     assert torch.cosine_similarity(*(each.flatten(1) for each in gradients)).mean() > 0.9
+
+
+@pytest.mark.parametrize("name", ["pointmlp-elite", "pct"])
+def test_shipped_weights_know_the_generated_shapes(name):
+    data = pn.load_data(limit=17)
+    assert (pn.load_model(name).predict(data.points) == data.labels).float().mean() >= 0.8
