@@ -131,6 +131,7 @@ class Result:
         points = padded(self.points, size).index_copy(0, rows[chosen], padded(new.points[chosen], size))
         lengths = valid_mask(self.clouds).sum(1).index_copy(0, rows[chosen], valid_mask(new.clouds).sum(1)[chosen])
         notes = tuple(sorted({*self.notes, *new.notes}))
+        changes |= {"attack": new.attack, "budget": new.budget}
         return replace(self, points=points[:, : int(lengths.max())], lengths=unequal(lengths), notes=notes, **changes)
 
     def described(self, data: Dataset) -> "Result":

@@ -260,7 +260,8 @@ def test_searches_find_a_point_without_gradient_and_leave_wrong_clouds_alone(nam
     points, budget = extent_clouds(3)[0], pn.Budget(points=1, radius=0.25)
     result = pn.attack(victim, points, [0, 0, 1], name, budget=budget)
     assert result.success.all() and result.changed.tolist() == [1, 1, 0] and result.queries[2] == 2
-    assert not pn.attack(victim, points, [0] * 3, "nudge:steps=20", budget=budget).success.any()
+    with pytest.raises(pn.PointnudgeError, match="gradient is zero"):
+        pn.attack(victim, points, [0] * 3, "nudge:steps=20", budget=budget)
 
 
 def test_query_cap_and_fewest_points():
@@ -281,18 +282,17 @@ def test_query_cap_and_fewest_points():
 
 def test_multiview_shows_the_model_halves():
     sizes = []
-    pn.attack(
-        pn.Victim(lambda x: sizes.append(tuple(x.shape[:2])) or MODEL(x)),
-        clouds(1, 400),
-        [0],
-        "multiview:steps=2",
-    )
+    victim = pn.Victim(lambda x: sizes.append(tuple(x.shape[:2])) or MODEL(x)).settled(clouds(1, 400))
+    sizes.clear()
+    pn.attack(victim, clouds(1, 400), [0], "multiview:steps=2")
     assert sizes == [(1, 400)] * 4 + [(2, 200), (2, 200), (1, 400)]  # its turns, its steps and the verdict
 
 
 def test_multiview_uses_only_the_turns_that_the_model_knows():
     seen, points = [], clouds(1, 64) * torch.tensor([9.0, 0.1, 1.0])
     victim = pn.Victim(lambda x: seen.append(x.detach()) or x.abs().amax(1))  # a quarter turn changes its mind
+    victim = victim.settled(points)
+    seen.clear()
     pn.attack(victim, points + torch.tensor([1.0, 0, 0]), [0], "multiview:steps=9,p_a=0", budget=pn.Budget(radius=0.01))
     views = torch.cat(seen[4:-1])
     assert (views.abs().amax(1).argmax(1) == 0).all()
