@@ -27,3 +27,16 @@ def test_twelve_points_cannot_raise_a_channel_beyond_the_others():
 def test_shares_that_make_no_sense_are_refused():
     with pytest.raises(pn.PointnudgeError, match="shares"):
         TrimmedPooling(3, 16, skip=12, keep=8)
+
+
+def test_the_robust_pointnet_withstands_shifts_that_fool_the_usual_one():
+    shapes, attack = pn.load_data(limit=8), "gradient:loss=margin,step=point,stop=true,steps=8,epsilon=0.03"
+
+    def standing(name):
+        victim = pn.load_model(name)
+        labels = shapes.relabelled(victim.classes).labels
+        return (
+            pn.attack(victim, shapes.points, labels, attack, budget=pn.Budget(radius=0.05)).predictions == labels
+        ).sum()
+
+    assert standing("pointnet-robust") >= standing("pointnet") + 3
