@@ -42,7 +42,7 @@ class Budget:
             raise PointnudgeError("a budget with an angle allows a rotation only, so it takes no other limit")
         for name, value in self.limits().items():
             try:
-                numbers = as_tensor(value).detach().double().cpu()
+                numbers = as_tensor(value).detach().cpu().double()
             except (TypeError, ValueError):
                 raise PointnudgeError(f"budget {name} must be a number, not {value!r}") from None
             single = numbers.ndim == 0

@@ -65,3 +65,9 @@ def test_a_scene_is_audited_whole_and_in_metres():
     assert dense["budget"] == "radius=0.02"
     assert dense["per_cloud"]["of"] == [330]
     assert dense["per_cloud"]["right"] == [((scans[:, :, 2] + 1.67).abs() > 0.02).sum()]
+
+
+def test_a_detector_meets_its_own_threats_and_the_sensors_faults(pillars, kitti):
+    car = pn.open_data(kitti, classes=["Car"], limit=1)
+    results = pn.audit(pillars, car, threats=["remove", "corruptions"], level="small")
+    assert results.rows[1]["budget"] == "points=5" and results.audit["corruptions"]["family"] == "lidar"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import cast
 
 import numpy as np
 
@@ -10,14 +10,12 @@ from pointnudge import progress
 from pointnudge.data import Dataset, Source
 from pointnudge.data.classes import listed, positions
 from pointnudge.data.selection import drawn
-from pointnudge.data.source import Cloud, Entry
+from pointnudge.data.source import Cloud, Data, Entry
 from pointnudge.detection import DETECTION, OBJECT, has_objects, with_object
 from pointnudge.errors import PointnudgeError
 from pointnudge.evaluation.inputs import read
 from pointnudge.victims.detector import Detector
 from pointnudge.victims.victim import Victim
-
-Data = TypeVar("Data", Source, Dataset)
 
 CONFIDENT = 0.7
 OWN_DETECTIONS = (
@@ -83,7 +81,7 @@ def _detected(detector: Detector, data: Data, limit: int | None, seed: int) -> D
     with progress.task("Detecting", len(scans)) as advance:
         for place in np.random.default_rng(seed).permutation(len(scans)).tolist():
             one = scans.take([place])
-            found = detector.undefended().detect(read(one, slice(1)).points[0], seed=seed)
+            found = cast(Detector, detector.undefended()).detect(read(one, slice(1)).points[0], seed=seed)
             found = found.chosen(found.scores >= CONFIDENT)
             fetch = _Found(one, found.boxes.tolist(), [detector.settings.classes[n] for n in found.labels.tolist()])
             entries[place] = [

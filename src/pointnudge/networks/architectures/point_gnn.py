@@ -1,7 +1,9 @@
 """Point-GNN (Shi and Rajkumar, CVPR 2020): a graph network that finds cars in a LiDAR scan."""
 
 import math
+from collections.abc import Iterable
 from itertools import pairwise
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -32,7 +34,8 @@ class _Layers(nn.ModuleList):
 
     def as_ops(self) -> list[ops.Layer]:
         slopes = [0.0] * (len(self) - 1) + [0.0 if self.last_relu else 1.0]
-        return [ops.Layer(each.weight, each.bias, slope) for each, slope in zip(self, slopes, strict=True)]
+        layers = cast(Iterable[nn.Linear], self)
+        return [ops.Layer(each.weight, each.bias, slope) for each, slope in zip(layers, slopes, strict=True)]
 
     def forward(self, rows: Tensor) -> Tensor:
         for layer in self.as_ops():
