@@ -1,6 +1,6 @@
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -31,13 +31,14 @@ def harden(
     from pointnudge.specs import parse_settings
 
     options.check_output(out, SUFFIXES, [model, inputs.weights, data])
+    changes: dict[str, Any] = {"seed": inputs.seed, "epochs": epochs} | parse_settings(recipe)
     with terminal.working():
         victim, test = inputs.load(model, data)
         if inputs.limit is None:
             test = drawn(test, hardening.audited_clouds(victim, test), inputs.seed, inputs.balanced)
         result = hardening.harden(
             victim, replace(inputs, split="train", limit=None).data(data), out=out, test=test, threats=threat,
-            level=level, on_epoch=print_epoch, **{"seed": inputs.seed, "epochs": epochs} | parse_settings(recipe),
+            level=level, on_epoch=print_epoch, **changes,
         )  # fmt: skip
     terminal.print_notes(result.notes)
     if json:

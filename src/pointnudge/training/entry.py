@@ -58,8 +58,17 @@ def train(
     if not isinstance(data, Dataset | Source):
         path = None if data is None else Path(data)
         solids = load_solids(path, limit, up) if recipe.task == "occupancy" else None
-        choice = {"split": split, "limit": limit, "balanced": balanced, "classes": classes, "area": area}
-        data = solids or open_data(path, points=points, frame=frame, up=up, **choice)
+        data = solids or open_data(
+            path,
+            split=split,
+            limit=limit,
+            balanced=balanced,
+            classes=classes,
+            points=points,
+            frame=frame,
+            up=up,
+            area=area,
+        )
     if isinstance(data, Source):
         data = _training_part(_framed(data, recipe, victim or network))
     for note in data.notes:
@@ -84,8 +93,9 @@ def _framed(source: Source, recipe: Recipe, model: Network | Victim | None) -> S
     if wanted is None and recipe.architecture and recipe.task != "segmentation":
         wanted = "unit"
     as_stored = source.frame_is == "presumed" and wanted == "unit"  # arrays of clouds, which are prepared already
-    keep = source.frame_is == "fixed" or as_stored or wanted in (None, source.frame)
-    return source if keep else source.reframed(wanted)
+    if wanted is None or wanted == source.frame or source.frame_is == "fixed" or as_stored:
+        return source
+    return source.reframed(wanted)
 
 
 def _training_part(source: Source) -> Dataset:

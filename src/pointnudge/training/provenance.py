@@ -2,17 +2,16 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
 from pointnudge.clouds import Clouds, valid_mask
 from pointnudge.data import Dataset, Source
 from pointnudge.data.prepare import digest_of
+from pointnudge.data.source import Data
 from pointnudge.errors import PointnudgeError
 from pointnudge.victims.victim import Victim
-
-Data = TypeVar("Data", Dataset, Source)
 
 HELD_OUT = 0.2  # of data that has no test split
 _DIGITS = 12  # of each hash: among a million clouds, one chance in 300 of a single false match

@@ -5,4 +5,14 @@ from pointnudge.networks.blocks.layers import MLP, Dense, head
 from pointnudge.networks.blocks.pooling_cache import PoolingCache
 from pointnudge.networks.blocks.trimmed import TrimmedPooling
 
-__all__ = ["MLP", "Ball", "Dense", "EdgeConv", "PoolingCache", "SetAbstraction", "TrimmedPooling", "head", "interpolate"]
+__all__ = [
+    "MLP",
+    "Ball",
+    "Dense",
+    "EdgeConv",
+    "PoolingCache",
+    "SetAbstraction",
+    "TrimmedPooling",
+    "head",
+    "interpolate",
+]
