@@ -18,16 +18,17 @@ class Drawing {
     this.ranges = this.bounds();
   }
 
-  /** A cube around the sphere around all that is drawn, as the ranges of Plotly's x, y and z. */
+  /** A cube that holds all that is drawn, centred on the object if there is one, as the ranges of Plotly's x, y and z. */
   bounds() {
     const places = [
       ...upTo(this.change.clean[0].length).map((n) => this.origin(n)),
       ...upTo(this.change.sources.length).map((n) => this.place(n, 1)),
       ...this.boxes.flatMap((box) => box.corners),
     ];
+    const subject = this.boxes.find((box) => box.kind === "labelled")?.corners ?? places;
     const spans = this.axes.map((a) => [
-      -largest(places.map((place) => -place[a])),
-      largest(places.map((place) => place[a])),
+      -largest(subject.map((place) => -place[a])),
+      largest(subject.map((place) => place[a])),
     ]);
     const centre = spans.map(([low, high]) => (low + high) / 2);
     const half =

@@ -54,7 +54,7 @@ class Viewer {
     if (this.current?.shown === shown) return;
     const sameCloud = this.current?.cloud === cloud;
     const current = (this.current = { cloud, shown, drawing: null });
-    const partly = shown.boxes.length ? "The view shows its surroundings." : "The view may show fewer points.";
+    const partly = shown.boxes.length ? "The view shows the scan near the object." : "The view may show fewer points.";
     const command = `${gallery.command} --index ${cloud.number}`;
     element("cloud-name").textContent = cloud.label ? `${cloud.name}, labelled ${cloud.label}` : cloud.name;
     element("change").textContent = shown.change + (shown.shape?.whole === false ? ` ${partly}` : "");
