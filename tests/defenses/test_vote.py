@@ -1,5 +1,6 @@
 from itertools import product
 
+import numpy as np
 import pytest
 import torch
 
@@ -56,3 +57,7 @@ def test_certify_refuses_what_it_cannot_prove():
         pn.certify(victim, data)
     with pytest.raises(pn.PointnudgeError, match="sor comes before the vote"):
         pn.certify(victim.behind("sor", "vote"), data)
+    generator = np.random.default_rng(0)
+    sampling = pn.Victim(lambda points: victim.model(points[:, generator.permutation(points.shape[1])[:4]]))
+    with pytest.raises(pn.PointnudgeError, match="random"):
+        pn.certify(sampling.behind("vote:groups=2"), data, points=0)

@@ -55,18 +55,18 @@ def _train_robust(invocation: Invocation | None) -> str:
 def _remedies(
     findings: Findings, harmful: list[str], victim: Victim, invocation: Invocation | None
 ) -> Iterator[Advice]:
-    if (
-        _DENSE & set(harmful)
-        and isinstance(victim.model, nn.Module)
-        and next(victim.model.parameters(), None) is not None
-    ):
-        level = "small" if findings["levels"][-1]["name"] == "small" else "medium"
+    trainable = isinstance(victim.model, nn.Module) and next(victim.model.parameters(), None) is not None
+    level = "small" if findings["levels"][-1]["name"] == "small" else "medium"
+    if trainable and _DENSE & set(harmful):
         text = "Small shifts of every point cost over a quarter of the accuracy. Fine-tune the model against them."
         yield {"text": text, "command": _harden(["dense"], level, invocation)}
+    if trainable and _FEW & set(harmful):
+        text = "A few points cost over a quarter of the accuracy. Fine-tune the model against them."
+        yield {"text": text, "command": _harden(["few-point"], level, invocation)}
     if _FEW & set(harmful) and findings["task"]["name"] == CLASSIFICATION.name:
         text = (
-            "A few points cost over a quarter of the accuracy, and an outlier filter does not stop points that move "
-            "together. Pool with pn.blocks.TrimmedPooling in place of the maximum, as this network does."
+            "An outlier filter does not stop a few points that move together. If you can train from the start, "
+            "pool with pn.blocks.TrimmedPooling in place of the maximum, as this network does."
         )
         yield {"text": text, "command": _train_robust(invocation)}
 
