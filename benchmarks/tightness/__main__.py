@@ -70,9 +70,11 @@ def main():
     parser.add_argument("defenses", nargs="*", default=["*"], help=f"patterns over {', '.join(DEFENSES)}")
     parser.add_argument("--split", default="test", help="tune on train")
     parser.add_argument("--limit", type=int, default=64)
+    parser.add_argument("--seed", type=int, default=0, help="of the draw of clouds")
     parser.add_argument("--rows", nargs="+", default=["few-point:large", "dense:medium"], metavar="THREAT:LEVEL")
     options = parser.parse_args()
-    data, model = pn.load_data(options.data, split=options.split, limit=options.limit), pn.load_model("pointnet")
+    data = pn.load_data(options.data, split=options.split, limit=options.limit, seed=options.seed)
+    model = pn.load_model("pointnet")
     print(f"Clouds right, of {len(data)}\n| Defence | Budget | Clean | Audit | Reference | Fooled further by |")
     for name, (defense, size) in DEFENSES.items():
         for row in options.rows if any(fnmatch(name, pattern) for pattern in options.defenses) else ():
