@@ -81,7 +81,7 @@ def test_defaults_fool_the_toy(name):
     assert contest_for(name).fooled_by(method) >= 0.75
 
 
-@pytest.mark.parametrize("contest", {contest_for(name) for name in ATTACKS}, ids=lambda contest: str(contest.budget))
+@pytest.mark.parametrize("contest", list(dict.fromkeys(map(contest_for, ATTACKS))), ids=lambda each: str(each.budget))
 def test_doing_nothing_and_noise_do_not_fool_the_toys(contest):
     assert contest.fooled_by(Idle()) == 0
     assert contest.budget.angle is not None or contest.fooled_by("noise", count=40) < 0.2
