@@ -95,7 +95,7 @@ def test_the_advice_is_a_command_for_the_same_model_and_data(audit):
     (advice,) = audit("--threat dense --level medium --model-options channels_first=false --out run")[1]["advice"]
     assert advice["command"] == (
         "pointnudge harden models.py:Extent --model-options channels_first=false clouds.npz "
-        "--threat dense --level medium --out run-hardened.safetensors"
+        "--threat dense --level medium --out run-hardened-dense.safetensors"
     )
 
 

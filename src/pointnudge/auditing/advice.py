@@ -36,7 +36,7 @@ def _harden(threats: list[str], level: str, invocation: Invocation | None) -> st
     if invocation is None:
         return f"pn.harden(victim, training_data, threats={threats!r}, level={level!r})"
     chosen = [word for threat in threats for word in ("--threat", threat)]
-    return _command("harden", invocation, [*chosen, "--level", level], "hardened.safetensors")
+    return _command("harden", invocation, [*chosen, "--level", level], f"hardened-{threats[0]}.safetensors")
 
 
 def _audit_again(invocation: Invocation | None, option: str, value: str | int) -> str:
