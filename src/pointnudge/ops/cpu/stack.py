@@ -11,7 +11,8 @@ from torch import Tensor
 
 from pointnudge.ops.cpu.kernel import Array, kernel, stored, wide
 from pointnudge.ops.cpu.matrices import affine_gradients, product, rounded_up, through_activation
-from pointnudge.ops.cpu.winners import suits_int8, winners
+from pointnudge.ops.cpu.screening import can_screen
+from pointnudge.ops.cpu.winners import winners
 from pointnudge.ops.plain import Layer, activate
 from pointnudge.ops.precision import product_dtype
 
@@ -95,12 +96,12 @@ def pooled(
 ) -> tuple[Tensor, list[Tensor | None]]:
     """The maxima (S, out), and what `unpooled` needs. `size` is the segments' length, if they share one."""
     last = layers[-1]
-    in_int8 = not learning and suits_int8(last.weight, size)  # the other layers then cost less than their casts would
+    in_int8 = not learning and can_screen(last.weight, size)  # the other layers then cost less than their casts would
     dtypes = [torch.float32 if in_int8 else product_dtype(layer.weight) for layer in layers]
     inputs = [rows.to(dtypes[0])]
     for layer, (dtype, following) in zip(layers, pairwise(dtypes), strict=False):
         inputs.append(product(inputs[-1], layer.weight.to(dtype), layer.bias.to(dtype), layer.slope).to(following))
-    best, winner = winners(inputs[-1], bounds, last.weight.float(), size, in_int8)
+    best, winner = winners(inputs[-1], bounds, last.weight.float(), size)
     best = activate(best + last.bias, last.slope)  # both are monotone, so they can follow the maximum
     first = inputs[0] if learning else inputs[0].new_empty(0)
     return best, [best, winner, bounds, first, *inputs[1:], *(layer.weight for layer in layers)]

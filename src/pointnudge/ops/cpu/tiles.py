@@ -20,6 +20,7 @@ _FEATURES = (binding.get_host_cpu_features().flatten() if _chosen is None else _
 HAS_INT8 = "+avx512vnni" in _FEATURES
 _LANES, WIDTHS = (16, (8, 16, 32, 64)) if "+avx512f" in _FEATURES else (8, (8, 16))
 ROWS, WIDTH = 6, WIDTHS[-1]  # of the largest tile, which nearly fills the registers
+TILE_ROWS = 2 * ROWS  # of a product that is used at once, and never stored
 
 NO_BIAS = np.zeros(0, np.float32)
 
