@@ -19,7 +19,11 @@ class QuerySearch(PlacementAttack):
     steps: int = Field(108, gt=0, description="placements to try; the clean cloud and the verdict cost 2 more")
     queries: int | None = Field(None, gt=2, description="a cap on each cloud's passes, which replaces steps")
     probes: int = Field(24, gt=0, description="placements spread over all of reach, before any is refined")
+    longer: int = Field(0, ge=0, description="steps of a second search for several points, if the first one fails")
     bfloat16: LowPrecision = False
+
+    def passes(self) -> int:
+        return super().passes() + self.longer
 
     @torch.no_grad()
     def run(self, problem: Problem) -> Tensor:
@@ -36,4 +40,9 @@ class QuerySearch(PlacementAttack):
             if not search:
                 break
             search.attempt(search.proposal(step, steps, probes))
+        if problem.movable > 1:  # the first search all but exhausts the places for a single point
+            search.restart()
+            for step in range(self.longer):
+                if search:
+                    search.attempt(search.proposal(step, self.longer, probes))
         return search.result
