@@ -39,6 +39,8 @@ def polygon_mesh(points: np.ndarray, polygons: list | np.ndarray) -> Shape:
     """A mesh whose faces are convex polygons."""
     from trimesh.geometry import triangulate_quads
 
+    if isinstance(polygons, list) and len(set(map(len, polygons))) == 1:
+        polygons = np.array(polygons)  # which trimesh cuts at once, and a list one by one
     return _checked(points, triangulate_quads(polygons).reshape(-1, 3))
 
 
@@ -109,7 +111,11 @@ def read_stl(path: Path, request: Request) -> Shape:
     if b"\0" in head:
         if path.stat().st_size != 84 + 50 * int.from_bytes(head[80:84], "little"):
             raise PointnudgeError("its size does not fit the number of triangles it declares")
-        return load_mesh(path, "stl")
+        from trimesh.exchange.stl import load_stl_binary  # a scene would take six times as long
+
+        with path.open("rb") as stream:
+            mesh = load_stl_binary(stream)
+        return _checked(mesh.get("vertices", np.empty((0, 3))), mesh.get("faces", np.empty((0, 3), np.int64)))
     text = text_of(numbered(path)).lower()
     if not text.rstrip().rpartition("\n")[2].lstrip().startswith("endsolid"):
         raise PointnudgeError("ends without 'endsolid'")
