@@ -39,8 +39,14 @@ def test_an_audit_lists_the_hidden_cars_and_their_saved_scans_hide_them(pillars,
     assert again["names"] == ["000002_0", "000002_1"] and again["correct"] == 0
 
 
+def test_a_detector_that_runs_under_no_grad_is_attacked_through_it(pillars, kitti):
+    masked = pn.Detector(torch.no_grad()(lambda scan: pillars.detector(scan)))
+    results = pn.audit(masked, pn.open_data(kitti), threats=[PUSH])
+    assert results.audit["trusted"] and results.robust_accuracy.count == 0
+
+
 def test_an_audit_without_labels_or_gradients_says_so(pillars, tmp_path):
-    black_box = pn.Detector(torch.no_grad()(lambda scan: pillars.detector(scan)))
+    black_box = pn.Detector(lambda scan: pillars.detector(torch.from_numpy(scan.detach().numpy())))
     results = pn.audit(black_box, pn.open_data(write_kitti(tmp_path, labelled=False)), threats=[PUSH], level="small")
     assert not results.audit["detection"]["labelled"] and not results.audit["trusted"]
     assert [row["access"] for row in results.rows if row["threat"] == "push"] == ["query"]

@@ -8,8 +8,9 @@ from pointnudge.auditing.gradient_test import fault_of, flat_clouds, measured_sl
 from pointnudge.auditing.unmasking import Unmasked
 from pointnudge.data.dataset import Dataset
 from pointnudge.errors import PointnudgeError
-from pointnudge.networks.base import Network
+from pointnudge.victims.capabilities import is_built_in
 from pointnudge.victims.defense import Defense, StraightThrough
+from pointnudge.victims.detector import Detector
 from pointnudge.victims.victim import Victim
 
 Route = tuple[Defense, ...]  # what an attack runs the undefended model behind
@@ -35,7 +36,7 @@ def _candidates(victim: Victim, defenses: Route) -> Iterator[tuple[Route, str]]:
     straight = tuple(StraightThrough(inner=each) if each.maps_clouds else each for each in defenses)
     if straight != defenses:
         yield straight, "The attacks passed their gradient straight through the defence."
-    if not isinstance(victim.model, Network) and not victim.labels_only:
+    if not is_built_in(victim.detector if isinstance(victim, Detector) else victim.model) and not victim.labels_only:
         for route, ignores_no_grad in product(dict.fromkeys([defenses, straight]), (False, True)):
             unmasked = Unmasked(ignores_no_grad=ignores_no_grad)
             yield (*route, unmasked), "The attacks passed their gradient through the model's rounding and detaching."
