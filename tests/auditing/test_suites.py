@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from itertools import product
 
 import numpy as np
 import pytest
@@ -41,9 +42,9 @@ def audit(tmp_path, monkeypatch, capsys):
     np.savez("clouds.npz", test_pc=DATA.points.numpy(), test_label=DATA.labels.numpy())
     monkeypatch.setattr("pointnudge.report.page.write_report", lambda *arguments: None)
 
-    def run(line, model="Extent"):
+    def run(line, model="Extent", data="clouds.npz"):
         with pytest.raises(SystemExit) as stopped:
-            main(["audit", f"models.py:{model}", "clouds.npz", "--json", *shlex.split(line)])
+            main(["audit", f"models.py:{model}", data, "--json", *shlex.split(line)])
         out, error = capsys.readouterr()
         return stopped.value.code, json.loads(out)["audit"] if out else error
 
@@ -97,6 +98,16 @@ def test_the_advice_is_a_command_for_the_same_model_and_data(audit):
         "pointnudge harden models.py:Extent --model-options channels_first=false clouds.npz "
         "--threat dense --level medium --out run-hardened-dense.safetensors"
     )
+
+
+@pytest.mark.parametrize(("splits", "advised"), [(["test"], "TRAINING_DATA"), (["test", "train"], "parts")])
+def test_training_is_advised_only_on_data_that_has_a_training_split(audit, tmp_path, splits, advised):
+    (tmp_path / "parts").mkdir()
+    for split, number in product(splits, (0, 1)):
+        np.savez(f"parts/{split}{number}.npz", data=DATA.points[number::2], label=DATA.labels[number::2])
+    (advice,) = audit("--threat dense --level medium", data="parts")[1]["advice"]
+    assert shlex.split(advice["command"])[3] == advised
+    assert ("TRAINING_DATA" in advice["text"]) == ("train" not in splits)
 
 
 def test_an_extra_attack_joins_the_threats_that_it_suits():

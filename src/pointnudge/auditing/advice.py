@@ -16,6 +16,7 @@ from pointnudge.victims.victim import Victim
 
 _HARMFUL = 0.75  # of the clean accuracy: a threat that leaves less is worth a remedy
 _DENSE, _FEW = {"dense", "transfer"}, {"few-point", "query", "add"}
+_TRAINING_DATA = "TRAINING_DATA"
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,10 @@ class Invocation:
     model: tuple[str, ...]  # the model, and the options that say how to load it
     data: tuple[str, ...]  # likewise
     out: Path
+    has_training_split: bool = True  # or no splits at all, so that `harden` and `train` can make one
+
+    def for_training(self) -> "Invocation":
+        return self if self.has_training_split else replace(self, data=(_TRAINING_DATA, *self.data[1:]))
 
 
 def _command(name: str, invocation: Invocation, options: Sequence[str], suffix: str) -> str:
@@ -83,6 +88,9 @@ def advice(findings: Findings, victim: Victim, seed: int, invocation: Invocation
     if victim.task == DETECTION and invocation is not None and harmful:
         command = shlex.join(["pointnudge", "predict", *invocation.model, str(invocation.out / FOLDER)])
         return [{"text": "Check the saved scans, each of which hides one object.", "command": command}]
-    remedies = [] if victim.task == DETECTION else list(_remedies(findings, harmful, victim, invocation))
+    training = invocation and invocation.for_training()
+    remedies = [] if victim.task == DETECTION else list(_remedies(findings, harmful, victim, training))
+    for remedy in remedies if training != invocation else ():
+        remedy["text"] += f" The audited data has no training split that opens, so put your own in place of {_TRAINING_DATA}."
     text = "Check that these figures hold with other random draws, and set the two audits side by side with compare."
     return remedies or [{"text": text, "command": _audit_again(invocation, "seed", seed + 1)}]

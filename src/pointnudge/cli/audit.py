@@ -39,6 +39,14 @@ def _words(inputs: options.Inputs, argument: object, of_model: bool) -> tuple[st
     return tuple(words)
 
 
+def _has_training_split(inputs: options.Inputs, data: Path | None) -> bool:
+    try:
+        replace(inputs, split="train", limit=None, classes=None).data(data)
+    except PointnudgeError:
+        return False
+    return True
+
+
 def _threats(named: list[str], suite: Path | None) -> list[Any] | None:
     """A suite's threats replace the standard ones. Names choose among its threats, or add standard ones to them."""
     from pointnudge.auditing.suite import read_suite
@@ -102,7 +110,12 @@ def audit(
             seed=inputs.seed,
             scheduler=scheduler,
             name="generated shapes" if data is None else data.resolve().name,
-            invocation=Invocation(_words(inputs, model, of_model=True), _words(inputs, data, of_model=False), out),
+            invocation=Invocation(
+                _words(inputs, model, of_model=True),
+                _words(inputs, data, of_model=False),
+                out,
+                data is None or not source.has_splits or _has_training_split(inputs, data),
+            ),
         )
     terminal.print_notes(results.notes)
     if json:
