@@ -91,6 +91,6 @@ def advice(findings: Findings, victim: Victim, seed: int, invocation: Invocation
     training = invocation and invocation.for_training()
     remedies = [] if victim.task == DETECTION else list(_remedies(findings, harmful, victim, training))
     for remedy in remedies if training != invocation else ():
-        remedy["text"] += f" The audited data has no training split that opens, so put your own in place of {_TRAINING_DATA}."
+        remedy["text"] += f" No training split was found, so put your own data in place of {_TRAINING_DATA}."
     text = "Check that these figures hold with other random draws, and set the two audits side by side with compare."
     return remedies or [{"text": text, "command": _audit_again(invocation, "seed", seed + 1)}]

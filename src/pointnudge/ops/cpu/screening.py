@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from llvmlite import ir
 from numba import prange
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.cpython.unsafe import numbers
 from numba.extending import intrinsic
 from torch import Tensor
 
@@ -82,10 +82,11 @@ def _not_below(_: Any, values: Any, limits: Any) -> Any:
 
 
 not_below: Any = intrinsic(_not_below)
+trailing_zeros: Any = numbers.trailing_zeros
 
 
 @numba.njit(fastmath=FUSED, error_model="numpy", inline="always")
-def _dot(x: Array, r: int, weight: Array, o: int) -> Any:
+def _dot(x: Array, r: Any, weight: Array, o: Any) -> Any:
     total = np.float32(0)
     for c in range(x.shape[1]):
         total += x[np.uint64(r), c] * weight[np.uint64(o), c]
