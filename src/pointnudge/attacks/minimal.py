@@ -1,6 +1,7 @@
 """Our search for the smallest change that fools."""
 
 import math
+from functools import partial
 from typing import Literal
 
 import torch
@@ -9,6 +10,8 @@ from torch import Tensor
 
 from pointnudge.attacks.base import Attack
 from pointnudge.attacks.loops.forward import Forward, LowPrecision
+from pointnudge.attacks.loops.placement import reach
+from pointnudge.attacks.loops.retries import Retries, retried
 from pointnudge.attacks.loops.steps import direction
 from pointnudge.attacks.problem import Problem
 from pointnudge.budget import Budget
@@ -37,6 +40,7 @@ class Minimal(Attack):
     rate: float = Field(0.5, gt=0, description="the first step's length, as a share of the limit")
     change: float = Field(0.15, gt=0, lt=0.9, description="of the limit at a round's first step, as a share")
     momentum: float = Field(0.5, ge=0, lt=1)
+    retries: Retries = 0
     bfloat16: LowPrecision = True
 
     def _lengths(self, shift: Tensor) -> Tensor:
@@ -49,13 +53,16 @@ class Minimal(Attack):
         right = ~problem.confirmed(result, problem.fooled(problem.scores(result)) == 1)
         if right.any():
             result[right] = self._search(problem[right])
-        return result
+        return retried(problem, result, partial(self._search, at_random=True), self.retries)
 
-    def _search(self, problem: Problem) -> Tensor:
+    def _search(self, problem: Problem, *, at_random: bool = False) -> Tensor:
         clean, forward, radius = problem.clean, Forward(self.bfloat16), radii(problem.clean)[:, None, None]
         best, smallest = clean.clone(), torch.full_like(radius, torch.inf)
-        shift, limit = torch.zeros_like(clean), _FIRST * radius
-        for _ in range(self.rounds):
+        shift, limit = torch.zeros_like(clean), reach(problem) if at_random else _FIRST * radius
+        for number in range(self.rounds):
+            if number or at_random:
+                limit = _RESTART * smallest.minimum(limit)
+                shift = limit * problem.draws.directions(clean.shape[1])
             velocity = torch.zeros_like(clean)
             for step in range(self.steps):
                 left = 0.03 + 0.97 * (1 + math.cos(math.pi * step / self.steps)) / 2
@@ -76,6 +83,4 @@ class Minimal(Attack):
                 velocity = velocity.lerp(direction(gradient, "l2"), 1 - self.momentum)
                 shift -= self.rate * left * limit * direction(velocity, "l2" if self.norm == "l2" else "point")
                 shift *= (limit / self._lengths(shift).clamp(min=1e-30)).clamp(max=1)
-            limit = _RESTART * smallest.minimum(limit)
-            shift = limit * problem.draws.directions(clean.shape[1])
         return best

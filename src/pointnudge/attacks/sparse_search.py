@@ -8,6 +8,7 @@ from torch import Tensor
 
 from pointnudge.attacks.loops.forward import Forward, LowPrecision
 from pointnudge.attacks.loops.placement import PlacementAttack
+from pointnudge.attacks.loops.retries import Retries, retried
 from pointnudge.attacks.loops.search import Search
 from pointnudge.attacks.loops.steps import direction
 from pointnudge.attacks.problem import Problem
@@ -26,6 +27,7 @@ class SparseSearch(PlacementAttack):
     rate: float = Field(0.7, gt=0, description="the first step's length, as a share of the reach")
     sites: int = Field(64, gt=0, description="tried one by one after the first round, to see which class each favours")
     rivals: int = Field(8, ge=0, description="wrong classes to start towards from those sites")
+    retries: Retries = 0
     fewest: bool = Field(False, description="find the fewest points, up to the budget's, that fool each cloud")
     bfloat16: LowPrecision = True
 
@@ -39,7 +41,10 @@ class SparseSearch(PlacementAttack):
 
     def run(self, problem: Problem) -> Tensor:
         problem = self.few(problem)
-        return self._fewest(problem) if self.fewest else self._search(problem).result
+        if self.fewest:
+            return self._fewest(problem)
+        retries = self.retries if problem.movable > 1 else 0  # one search all but exhausts the places for one point
+        return retried(problem, self._search(problem).result, lambda some: self._search(some).result, retries)
 
     def _search(self, problem: Problem) -> Search:
         search, single = Search(problem, Forward(self.bfloat16), adds=self.adds), problem.movable == 1

@@ -94,6 +94,7 @@ def _clouds(results: Results, spec: Record) -> Figure:
                 0,
                 "not fooled" if side is None else side["caption"],
                 ha="center",
+                va="top",
                 transform=axes.transAxes,
             )
             if side is not None and view is not None:
