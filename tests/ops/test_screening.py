@@ -1,5 +1,9 @@
 """Screening in int8 must find the float32 maximum, also where eight bits cannot tell the rows apart."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 import torch
 
@@ -52,3 +56,13 @@ def test_a_cloud_of_nan_stays_nan():
     x[1] = torch.nan
     best = ops.stack_max(x, [frozen_layer(64, 100)])
     assert best[0].isfinite().all() and best[1].isnan().all()
+
+
+def test_a_new_process_builds_the_threaded_kernel_from_cached_parts(tmp_path):
+    script = (
+        "import sys, torch; from pointnudge import ops; torch.set_num_threads(int(sys.argv[1]));"
+        "print(int(ops.stack_max(torch.eye(128)[None], [ops.Layer(torch.ones(3, 128), torch.ones(3), 1.0)]).sum()))"
+    )
+    for threads in "12":
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+        assert subprocess.check_output([sys.executable, "-c", script, threads], env=environment).strip() == b"6"

@@ -36,6 +36,11 @@ def _compiled(function: Callable[..., Any], **options: Any) -> Any:
         return numba.njit(function, **options)
 
 
+def part(function: Callable[..., Any]) -> Any:
+    """Compile a function that kernels call, once for their threaded and serial versions."""
+    return _compiled(function, error_model="numpy", fastmath=FUSED, no_cfunc_wrapper=True, no_cpython_wrapper=True)
+
+
 def _threaded_copy(function: Any) -> Callable[..., Any]:
     """`function` under another name, since numba's cache goes by name and not by options."""
     copy = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)

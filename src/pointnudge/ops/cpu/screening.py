@@ -16,7 +16,7 @@ from numba.cpython.unsafe import numbers
 from numba.extending import intrinsic
 from torch import Tensor
 
-from pointnudge.ops.cpu.kernel import FUSED, Array, kernel
+from pointnudge.ops.cpu.kernel import Array, kernel, part
 from pointnudge.ops.cpu.tiles import HAS_INT8, TILE_ROWS, WIDTH, aligned_zeros, multiply, pack
 
 _LONG = 128  # rows per segment from which screening pays
@@ -53,14 +53,14 @@ def _to_bytes(x: Array, offset: int, centres: Array, out: Array, sizes: Array, t
             target[c], total = np.uint8(np.int32(level) + offset), np.int32(total + np.int32(level))
             length, error, whole = length + level * level, error + (exact - level) ** 2, whole + values[c] * values[c]
         slack = np.float32(_ROUNDING * len(values)) * (np.sqrt(whole) + step * np.sqrt(length))
-        sizes[s, _STEP, r], sizes[s, _LENGTH, r] = step, step * np.sqrt(length)
-        sizes[s, _ERROR, r], totals[s, r] = step * np.sqrt(error) + slack, total
+        sizes[s, r, _STEP], sizes[s, r, _LENGTH] = step, step * np.sqrt(length)
+        sizes[s, r, _ERROR], totals[s, r] = step * np.sqrt(error) + slack, total
 
 
 def _in_bytes(x: Tensor, offset: int, centres: Tensor) -> tuple[Array, Array, Array]:
     """The bytes, four to an int32; each row's step, rounded length and rounding error; and its sum of steps."""
     segments, count, _ = x.shape
-    out, sizes = np.empty(x.shape, np.uint8), np.empty((segments, 3, count), np.float32)
+    out, sizes = np.empty(x.shape, np.uint8), np.empty((segments, count, 3), np.float32)
     totals = np.empty((segments, count), np.int32)
     _to_bytes(x, offset, centres, out, sizes, totals)
     return out.view(np.int32), sizes, totals
@@ -85,12 +85,82 @@ not_below: Any = intrinsic(_not_below)
 trailing_zeros: Any = numbers.trailing_zeros
 
 
-@numba.njit(fastmath=FUSED, error_model="numpy", inline="always")
+@part
 def _dot(x: Array, r: Any, weight: Array, o: Any) -> Any:
     total = np.float32(0)
     for c in range(x.shape[1]):
         total += x[np.uint64(r), c] * weight[np.uint64(o), c]
     return total
+
+
+@part
+def _estimate(x_bytes: Array, sizes: Array, panel: Array, errors: Array, highest: Array, pairs: Array) -> None:
+    """Each channel's int8 winner as `pairs` and, if there is room, the `highest` that each product can be."""
+    sums, room = aligned_zeros(1, TILE_ROWS, WIDTH, x_bytes)[0], aligned_zeros(1, 2, WIDTH, errors)[0]
+    top, row, per_error, per_length = room[0], room[1].view(np.int32), errors[0], errors[1]
+    for first in range(0, len(x_bytes), TILE_ROWS):
+        count = min(TILE_ROWS, len(x_bytes) - first)
+        multiply(x_bytes[first : first + count], panel, panel[-1], 1.0, sums)
+        for n in range(count):
+            r = np.int32(first + n)
+            step, length, error = sizes[r, _STEP], sizes[r, _LENGTH], sizes[r, _ERROR]
+            for c in range(WIDTH):
+                value, held, holder = np.float32(sums[n, c]) * step, top[c], row[c]
+                wins = (value > held) | (r == 0)
+                top[c], row[c] = value if wins else held, r if wins else holder
+            if len(highest):
+                target = highest[r]
+                for c in range(WIDTH):
+                    target[c] = np.float32(sums[n, c]) * step + error * per_error[c] + length * per_length[c]
+    for c in range(WIDTH):
+        pairs[c] = row[c] * WIDTH + c
+
+
+@part
+def _rivals(highest: Array, limit: Array, width: int, pairs: Array) -> int:
+    """List the products in the first `width` channels that can be above their `limit`, and count them."""
+    found = 0
+    for r in range(len(highest)):
+        bits = not_below(highest[r], limit) & (~np.uint64(0) >> np.uint64(64 - width))
+        while bits:
+            pairs[found] = np.uint64(r * WIDTH) + trailing_zeros(bits)
+            found, bits = found + 1, bits & (bits - np.uint64(1))
+    return found
+
+
+@part
+def _screen_panel(
+    x: Array,
+    centre: Array,
+    x_bytes: Array,
+    x_sizes: Array,
+    weight: Array,
+    panel: Array,
+    weight_sizes: Array,
+    exact: bool,
+    best: Array,
+    winner: Array,
+) -> None:
+    """One segment in one panel's channels. Estimates are in units of each channel's step."""
+    errors, limit = np.zeros((2, WIDTH), np.float32), np.zeros(WIDTH, np.float32)
+    highest = np.empty((min(_CHUNK, len(x)) if exact else 0, WIDTH), np.float32)
+    pairs = np.empty((len(highest) + 1) * WIDTH, np.uint32)  # row × WIDTH + channel, to multiply in float32
+    for c in range(len(weight)):
+        step, length, error = weight_sizes[c, _STEP], weight_sizes[c, _LENGTH], weight_sizes[c, _ERROR]
+        errors[0, c], errors[1, c] = (length + error) / step, error / step
+    for start in range(0, len(x), _CHUNK):
+        end, found = min(start + _CHUNK, len(x)), len(weight)
+        _estimate(x_bytes[start:end], x_sizes[start:end], panel, errors, highest, pairs)
+        for turn in range(1 + exact):  # the int8 winners, then their rivals; one loop, so that both round alike
+            if turn:
+                for c in range(len(weight)):
+                    limit[c] = (best[c] - _dot(centre, np.int64(0), weight, c)) / weight_sizes[c, _STEP]
+                found = _rivals(highest[: end - start], limit, len(weight), pairs)
+            for n in range(found):
+                r, c = start + np.int64(pairs[n] // WIDTH), np.int64(pairs[n] % WIDTH)
+                value, held, holder = _dot(x, r, weight, c), best[c], winner[c]
+                wins = (value > held) | ((value == held) & (r < holder)) | (start + turn == 0)
+                best[c], winner[c] = value if wins else held, r if wins else holder
 
 
 @kernel()
@@ -107,56 +177,16 @@ def _screen(
     best: Array,
     winner: Array,
 ) -> None:
-    """A task is one segment and one panel of channels. Its products are in units of each channel's step."""
     panels = aligned_zeros((len(weight) + WIDTH - 1) // WIDTH, weight_bytes.shape[1] + 1, WIDTH, x_bytes)
     for p in range(len(panels)):
         pack(weight_bytes, bias, p * WIDTH, panels[p])
     for task in prange(len(x) * len(panels)):
         s, p = int(np.int64(task)) // len(panels), int(np.int64(task)) % len(panels)
-        rows, sizes, panel, column = x[s], x_sizes[s], panels[p], p * WIDTH
-        sums, room = aligned_zeros(1, TILE_ROWS, WIDTH, x_bytes)[0], aligned_zeros(1, 5, WIDTH, best)[0]
-        top, row, limit, per_error, per_length = room[0], room[1].view(np.int32), room[2], room[3], room[4]
-        highest = np.empty((min(_CHUNK, len(rows)) if exact else 0, WIDTH), np.float32)  # that each product can be
-        pairs = np.empty((len(highest) + 1) * WIDTH, np.uint32)  # row × WIDTH + channel, to multiply again
-        width = min(WIDTH, len(weight) - column)
-        for c in range(width):
-            step, error = weight_sizes[_STEP, column + c], weight_sizes[_ERROR, column + c]
-            per_error[c], per_length[c] = (weight_sizes[_LENGTH, column + c] + error) / step, error / step
-        for start in range(0, len(rows), _CHUNK):
-            end = min(start + _CHUNK, len(rows))
-            for first in range(start, end, TILE_ROWS):
-                count = min(TILE_ROWS, end - first)
-                multiply(x_bytes[s, first : first + count], panel, panel[-1], 1.0, sums)
-                for n in range(count):
-                    r, step = np.int32(first + n - start), sizes[_STEP, first + n]
-                    for c in range(WIDTH):
-                        value, held, holder = np.float32(sums[n, c]) * step, top[c], row[c]
-                        wins = (value > held) | (r == 0)
-                        top[c], row[c] = value if wins else held, r if wins else holder
-                    if exact:
-                        error, length, target = sizes[_ERROR, first + n], sizes[_LENGTH, first + n], highest[r]
-                        for c in range(WIDTH):
-                            target[c] = np.float32(sums[n, c]) * step + error * per_error[c] + length * per_length[c]
-            for c in range(width):
-                pairs[c] = row[c] * WIDTH + c
-            found = width
-            for turn in range(1 + exact):  # the int8 winners, then whatever could beat them; one loop, so one rounding
-                if turn:
-                    found = 0
-                    for c in range(width):
-                        limit[c] = (best[s, column + c] - _dot(centres, s, weight, column + c)) / weight_sizes[
-                            _STEP, column + c
-                        ]
-                    for n in range(end - start):
-                        bits = not_below(highest[n], limit) & (~np.uint64(0) >> np.uint64(64 - width))
-                        while bits:
-                            pairs[found] = np.uint64(n * WIDTH) + trailing_zeros(bits)
-                            found, bits = found + 1, bits & (bits - np.uint64(1))
-                for n in range(found):
-                    r, o = np.int32(start + pairs[n] // WIDTH), np.uint64(column + pairs[n] % WIDTH)
-                    value, held, holder = _dot(rows, r, weight, o), best[s, o], winner[s, o]
-                    wins = (value > held) | ((value == held) & (r < holder)) | (start + turn == 0)
-                    best[s, o], winner[s, o] = value if wins else held, r if wins else holder
+        some = slice(p * WIDTH, (p + 1) * WIDTH)
+        _screen_panel(
+            x[s], centres[s : s + 1], x_bytes[s], x_sizes[s], weight[some], panels[p], weight_sizes[some],
+            exact, best[s, some], winner[s, some],
+        )  # fmt: skip
 
 
 def screened_winners(x: Tensor, weight: Tensor, exact: bool, best: Tensor, winner: Tensor) -> None:

@@ -26,6 +26,9 @@ NO_BIAS = np.zeros(0, np.float32)
 
 _INDEX = ir.IntType(64)
 
+if HAS_INT8:  # also needed to link a cached function that holds assembly into a new kernel
+    binding.initialize_native_asmparser()
+
 
 class _Emitter:
     """Writes the instructions of `multiply` for panels of one width."""
@@ -52,7 +55,7 @@ class _Emitter:
     def multiply_add(self, *terms: Any) -> Any:
         signature = ir.FunctionType(self.vector, [self.vector] * 3)
         if self.is_integer:  # each lane adds four products of an unsigned and a signed byte
-            binding.initialize_native_asmparser()  # LLVM's own name for this changes its signature between versions
+            # It is assembly because LLVM's own name for it changes its signature between versions.
             return self.builder.asm(signature, "vpdpbusd $2, $1, $0", "=v,v,v,0", terms, side_effect=False)
         name = f"llvm.fmuladd.v{self.lanes}f32"
         return self.builder.call(cgutils.get_or_insert_function(self.builder.module, signature, name), terms)
