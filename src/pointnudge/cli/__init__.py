@@ -1,5 +1,7 @@
 """The command line. Commands import the library only when they run, so that `--help` answers at once."""
 
+import atexit
+import gc
 import os
 import traceback
 from collections.abc import Callable
@@ -73,5 +75,6 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> None:
     keep_freed_memory()
+    atexit.register(gc.freeze)  # or Python's last collections would walk through all of PyTorch's objects
     with terminal.session():
         app(arguments, prog_name="pointnudge")

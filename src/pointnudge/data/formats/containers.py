@@ -56,7 +56,7 @@ class Stored:
 
     def _slice(self, part: slice | EllipsisType) -> np.ndarray:
         if self.path.suffix.lower() == ".npy":
-            return np.array(np.lib.format.open_memmap(self.path, mode="r")[part])
+            return np.load(self.path) if part is ... else np.array(np.load(self.path, mmap_mode="r")[part])
         if self.path.suffix.lower() == ".npz":
             self._check(self.shape)
             return _unpacked(self)[part]

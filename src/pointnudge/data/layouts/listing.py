@@ -1,5 +1,6 @@
 """What all layouts share: folder contents, list files and the choice of a split."""
 
+import os
 import re
 from collections.abc import Collection
 from pathlib import Path, PureWindowsPath
@@ -14,7 +15,7 @@ from pointnudge.errors import PointnudgeError
 def children(folder: Path) -> list[Path]:
     """What a folder holds, sorted, without what operating systems, archivers and our own runs leave there."""
     try:
-        paths = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+        paths = [folder / name for name in sorted(os.listdir(folder)) if not name.startswith((".", "__MACOSX"))]
         paths = without_run_files(folder, paths)
         return [path for path in paths if not (path.is_dir() and is_run_folder(path) and not children(path))]
     except OSError as error:

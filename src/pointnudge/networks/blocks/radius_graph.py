@@ -1,10 +1,10 @@
 """Graphs on one scan, whose edges join everything within a radius."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
-from scipy.spatial import KDTree
 from torch import Tensor
 
 from pointnudge import ops
@@ -12,7 +12,9 @@ from pointnudge import ops
 _EDGES = 2**13  # handled at once: their features then fit the processor's cache
 
 
-def _tree(xyz: Tensor) -> KDTree:
+def _tree(xyz: Tensor) -> Any:
+    from scipy.spatial import KDTree  # slow to import, and every model's loading comes through this module
+
     return KDTree(xyz.detach().cpu().numpy(), leafsize=32, balanced_tree=False, compact_nodes=False)
 
 

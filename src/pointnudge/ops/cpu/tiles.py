@@ -109,7 +109,9 @@ multiply: Any = intrinsic(_multiply)
 
 
 def panel_width(outputs: int) -> int:
-    return next((width for width in WIDTHS if width >= outputs), WIDTH)
+    """The narrowest panel that holds all `outputs`; failing that, the wider of two that leaves no column empty."""
+    divided = WIDTH // 2 if outputs % WIDTH == WIDTH // 2 else WIDTH
+    return next((width for width in WIDTHS if width >= outputs), divided)
 
 
 @numba.njit
