@@ -9,37 +9,74 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from pointnudge.ops import plain
-from pointnudge.ops.cpu.kernel import Array, kernel, wide
+from pointnudge.ops.cpu.kernel import Array, kernel, part, wide
 from pointnudge.ops.cpu.matrices import product
 from pointnudge.ops.precision import product_dtype
 
 _BLOCK = 64  # channels ranked together, so that their running ranks stay in the first-level cache
-_DEEPEST = 128  # the kernel's cost grows with the last rank; beyond this one, `topk` is faster
+_DEEPEST = 512  # the kernel's cost grows with the square of the last rank; beyond this one, `topk` is faster
 _TILE = 2**19  # products held at once
+_LOWEST = np.iinfo(np.int64).min
+
+
+@part
+def _fill_keys(values: Array, row: int, keys: Array) -> None:
+    """A value and its row share one integer that sorts like the value, so that no two keys are equal."""
+    for c in range(len(values)):
+        bits = np.int64(np.float32(wide(values[c])).view(np.int32))
+        keys[c] = ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32) | row
+
+
+@part
+def _largest(keys: Array, count: int) -> Array:
+    """The `count` largest in each column of `keys` (R, _BLOCK), which it overwrites. An insertion has no branch."""
+    top = np.full((count, _BLOCK), _LOWEST)
+    for r in range(len(keys)):
+        for rank in range(count):
+            for c in range(_BLOCK):
+                held, key = top[rank, c], keys[r, c]
+                top[rank, c], keys[r, c] = max(held, key), min(held, key)
+    return top
+
+
+@part
+def _contenders(y: Array, start: int, width: int, last: int) -> Array:
+    """Keys (R, _BLOCK) that include the `last` largest in each channel of `y` (N, C) from `start` on.
+
+    Of the maxima of several groups of rows, the one at that rank is a floor under them, and few other keys pass it.
+    """
+    keys, maxima = np.full(_BLOCK, _LOWEST), np.full((min(2 * last, len(y)), _BLOCK), _LOWEST)
+    for r in range(len(y)):
+        _fill_keys(y[r, start : start + width], r, keys)
+        group = maxima[r % len(maxima)]
+        for c in range(_BLOCK):
+            group[c] = max(group[c], keys[c])
+    floor, found = _largest(maxima, last)[last - 1], np.empty((len(y) + 1, _BLOCK), np.int64)
+    counts = np.zeros(_BLOCK, np.uint32)
+    for r in range(len(y)):
+        _fill_keys(y[r, start : start + width], r, keys)
+        passes = False
+        for c in range(width):
+            passes |= keys[c] >= floor[c]
+        for c in range(width if passes else 0):
+            found[counts[c], c] = keys[c]
+            counts[c] += keys[c] >= floor[c]
+    most = np.int64(counts.max())
+    for c in range(_BLOCK):
+        for r in range(np.int64(counts[c]), most):
+            found[r, c] = _LOWEST
+    return found[:most]
 
 
 @kernel()
 def _rank(y: Array, first: int, last: int, mean: Array, chosen: Array) -> None:
-    """Of `y` (B, N, C), the rows at ranks `first` to `last` in each channel (B, C, R), and their mean (B, C).
-
-    A value and its row share one integer that sorts like the value, so that an insertion has no branch.
-    """
-    clouds, count, channels = y.shape
+    """Of `y` (B, N, C), the rows at ranks `first` to `last` in each channel (B, C, R), and their mean (B, C)."""
+    clouds, _, channels = y.shape
     blocks = (channels + _BLOCK - 1) // _BLOCK
     for job in prange(clouds * blocks):
         b, start = np.int64(job) // blocks, np.int64(job) % blocks * _BLOCK
         width = min(_BLOCK, channels - start)
-        top = np.full((last, _BLOCK), np.iinfo(np.int64).min)
-        keys = np.zeros(_BLOCK, np.int64)
-        for r in range(count):
-            values = y[b, r, start : start + width]
-            for c in range(width):
-                bits = np.int64(np.float32(wide(values[c])).view(np.int32))
-                keys[c] = ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32) | r
-            for rank in range(last):
-                for c in range(_BLOCK):
-                    held, key = top[rank, c], keys[c]
-                    top[rank, c], keys[c] = max(held, key), min(held, key)
+        top = _largest(_contenders(y[b], start, width, last), last)
         for c in range(width):
             total = np.float32(0)
             for rank in range(first, last):
