@@ -62,3 +62,10 @@ def test_the_bar_follows_time_and_not_nominal_passes(experiment):
         shown.append(shown[-1] + pace.done(study.key(step), 16, seconds))
         spent.append(spent[-1] + seconds)
     assert shown == pytest.approx([each / spent[-1] for each in spent], abs=0.03) and shown[-1] == pytest.approx(1)
+
+
+def test_the_bar_counts_no_time_for_attacks_that_an_earlier_run_stored(experiment):
+    (study,) = expansion_of(experiment(160)).studies()
+    judging = [study.key(step) for step in study.steps if isinstance(step, JudgeStep)]
+    pace = Pace(study, [key for key in map(study.key, study.steps) if key not in judging] * 10)
+    assert sum(pace.done(key, 16, 1.0) for key in judging * 5) == pytest.approx(0.5)

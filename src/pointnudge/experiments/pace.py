@@ -2,11 +2,12 @@
 
 import time
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 from pointnudge.clouds import Clouds
 from pointnudge.data import Dataset
 from pointnudge.experiments.responses import response
-from pointnudge.experiments.study import AttackStep, Step, Study
+from pointnudge.experiments.study import SHARD, AttackStep, Step, Study
 from pointnudge.victims.victim import Victim
 
 
@@ -25,12 +26,15 @@ def nominal_passes(step: Step) -> int:
 class Pace:
     """Attacks stop early and skip fooled clouds, so their nominal passes are only a first guess of their time."""
 
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study, stored: Iterable[str] = ()) -> None:
+        """`stored` has a step's key once for each shard on which it is done already."""
         self._left = Counter({study.key(step): nominal_passes(step) * len(study.data) for step in study.steps})
         self._steps = {study.key(step): step for step in study.steps}
         self._seconds: dict[str, float] = defaultdict(float)
         self._passes: Counter[str] = Counter()
         self._to_go = 1.0
+        for key in filter(self._steps.__contains__, stored):
+            self._skip(key, SHARD)
 
     def _groups(self, key: str) -> tuple[str, ...]:
         """Whose measured speed stands for a step's: its own, then that of steps like it, then everything's."""
@@ -41,12 +45,12 @@ class Pace:
         group = next(each for each in self._groups(key) if self._passes[each])
         return self._seconds[group] / self._passes[group]
 
-    def skip(self, key: str, clouds: int) -> None:
+    def _skip(self, key: str, clouds: int) -> None:
         self._left[key] -= clouds * nominal_passes(self._steps[key])
 
     def done(self, key: str, clouds: int, seconds: float) -> float:
         """The share of the whole by which finishing a step on some clouds moves the bar."""
-        self.skip(key, clouds)
+        self._skip(key, clouds)
         for group in self._groups(key):
             self._seconds[group] += seconds
             self._passes[group] += clouds * max(nominal_passes(self._steps[key]), 1)

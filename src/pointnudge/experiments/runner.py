@@ -42,7 +42,7 @@ def _connected(study: Study) -> list[list[Step]]:
     return [list(group.values()) for group in groups]
 
 
-def _jobs(study: Study, store: Store, shards: Shards, pace: Pace) -> Iterator[Job]:
+def _jobs(study: Study, store: Store, shards: Shards) -> Iterator[Job]:
     groups = _connected(study)
     for first in range(0, len(study.data), SHARD):
         shard = study.read(first)
@@ -50,12 +50,7 @@ def _jobs(study: Study, store: Store, shards: Shards, pace: Pace) -> Iterator[Jo
         shards.keys.append(key)
         shards.notes.update(dict.fromkeys(shard.notes))
         for group in groups:
-            missing = []
-            for step in group:
-                if store.has(key, study.key(step)):
-                    pace.skip(study.key(step), len(shard))
-                else:
-                    missing.append(step)
+            missing = [step for step in group if not store.has(key, study.key(step))]
             wanted = {study.key(attacking) for step in missing for attacking in needs(step)}
             if missing:
                 yield Job(key, shard, missing, {each: store.read(key, each) for each in wanted if store.has(key, each)})
@@ -90,9 +85,9 @@ def _worker_count(study: Study) -> int:
 
 
 def _run(study: Study, store: Store, executor: Executor) -> Shards:
-    shards, pace = Shards(), Pace(study)
+    shards, pace = Shards(), Pace(study, [path.stem for path in store.checked])
     with progress.task(f"Running on {study.name}", 1) as advance, progress.shown_by(None):
-        for job, key, arrays in executor(study, _jobs(study, store, shards, pace)):
+        for job, key, arrays in executor(study, _jobs(study, store, shards)):
             store.write(job.shard_key, key, arrays)
             advance(pace.done(key, len(job.shard), float(arrays["seconds"])))
     return shards
