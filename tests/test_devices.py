@@ -1,9 +1,12 @@
 """Everything away from the CPU: on a stand-in that catches misplaced tensors, and on CUDA where there is one."""
 
+import warnings
+
 import pytest
 import torch
 
 import pointnudge as pn
+from pointnudge.attacks.loops import best, steps
 from pointnudge.networks import build
 from pointnudge.networks.checkpoints import reading
 from tests.attacks.contests import ATTACKS, fitting, short
@@ -82,3 +85,57 @@ def test_audit_and_certificate(device):
     assert results.robust_accuracy.total == 2
     found, expected = (pn.certify(pn.load_model("pointnet-voter", device=on), DATA, points=1) for on in (device, "cpu"))
     assert found.certified == expected.certified
+
+
+def searched(method, device, **settings):
+    victim = pn.Victim(Tiny(), device=device)
+    return pn.attack(victim, DATA.points, None, method, **settings)
+
+
+@pytest.mark.parametrize("method", ["ss-3d-adv:steps=40,rounds=2,rate=0.05", "nudge:steps=45,epsilon=0.2"])
+def test_checking_seldom_finds_the_same_clouds(monkeypatch, method):
+    torch.manual_seed(0)
+    expected = searched(method, "cpu", budget=pn.Budget(radius=0.6))
+    for module in (best, steps):
+        monkeypatch.setattr(module, "steps_between_checks", lambda problem: 16)
+    torch.manual_seed(0)
+    found = searched(method, "cpu", budget=pn.Budget(radius=0.6))
+    assert expected.success.any() and torch.equal(found.points, expected.points)
+
+
+on_a_card = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+
+
+@on_a_card
+@pytest.mark.parametrize("name", ["pointnet", "pointnet2", "dgcnn", "pointconv", "pct", "pointmlp-elite"])
+def test_replayed_passes_on_cuda_are_the_plain_ones(name, caplog):
+    victim, points = pn.load_model(name, device="cuda"), pn.load_data(limit=7).points.cuda()
+
+    def two_passes(first, second):
+        first, second = first.clone().requires_grad_(), second.clone().requires_grad_()
+        scores = torch.cat([victim(first), victim(second)])
+        return scores, torch.cat(torch.autograd.grad(scores.square().sum(), (first, second)))
+
+    expected = two_passes(points[:3], points[3:])
+    with victim.running():
+        for _ in range(5):
+            two_passes(points[5:], points[:5])
+        assert victim.adapter._replays._recordings
+        found = two_passes(points[:3], points[3:])
+    assert all((a - b).norm() < 0.02 * b.norm() for a, b in zip(found, expected, strict=True))
+    assert "not used" not in caplog.text
+
+
+@on_a_card
+@pytest.mark.parametrize("method", ["ss-3d-adv", "knn", "advpc:rounds=1", "nudge", "gradient"])
+def test_loops_on_cuda_wait_only_at_checks(method):
+    victim, points, waits = pn.load_model("pointnet", device="cuda"), pn.load_data(limit=4).points, []
+    for count in (32, 32, 160):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            torch.cuda.set_sync_debug_mode("warn")
+            try:
+                pn.attack(victim, points, None, pn.Attack.parse(method).changed(steps=count))
+            finally:
+                torch.cuda.set_sync_debug_mode("default")
+        waits.append(len(caught))
+    assert waits[2] - waits[1] < 128

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from pointnudge import ops
 from pointnudge.clouds import as_tensor
+from pointnudge.devices import sent
 from pointnudge.errors import PointnudgeError, unknown
 from pointnudge.rotations import fitted_rotations, rotated, shortened
 
@@ -114,7 +115,7 @@ class Budget:
         if self.radius is not None:
             xyz = _within(xyz, origin, _lengths(xyz - origin), self.radius, slack)
         if self.l2 is not None:
-            limit = self.l2.to(xyz.device)[:, None, None] if isinstance(self.l2, Tensor) else self.l2
+            limit = sent(self.l2, xyz.device)[:, None, None] if isinstance(self.l2, Tensor) else self.l2
             xyz = _within(xyz, origin, (xyz - origin).norm(dim=(1, 2), keepdim=True), limit, slack)
         return xyz
 

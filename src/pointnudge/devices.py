@@ -22,6 +22,11 @@ def choose_device(name: str | torch.device | None = None) -> torch.device:
         raise PointnudgeError(f"device {str(name)!r} is not available here") from error
 
 
+def sent(values: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """`values` on `device`, without waiting for a card to finish its queue."""
+    return values.to(device, non_blocking=device.type == "cuda")
+
+
 def widest_float(device: torch.device) -> torch.dtype:
     """Float64, or float32 on Apple's MPS, which has no float64."""
     return torch.float32 if device.type == "mps" else torch.float64

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from pointnudge.clouds import Clouds, valid_mask
+from pointnudge.devices import sent
 
 
 def identities(clouds: Clouds, seed: int = 0) -> Tensor:
@@ -40,7 +41,7 @@ class Draws:
         return Draws([self._streams[row] for row in rows.tolist()], self._device)
 
     def _each(self, draw: Callable[[np.random.Generator], np.ndarray]) -> Tensor:
-        return torch.from_numpy(np.stack([draw(stream) for stream in self._streams])).to(self._device)
+        return sent(torch.from_numpy(np.stack([draw(stream) for stream in self._streams])), self._device)
 
     def uniform(self, *shape: int) -> Tensor:
         return self._each(lambda stream: stream.random(shape, np.float32))

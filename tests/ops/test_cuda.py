@@ -28,7 +28,8 @@ def test_kernels_on_cuda(dtype):
 
     against_plain(card := torch.device("cuda"))
     with ops.low_precision(dtype == torch.bfloat16):
-        assert all(trials.agrees(name, getattr(cuda, name), card, dtype) for name in cuda.__all__)
+        names = [name for name in cuda.__all__ if name != "density" or dtype == torch.float32]  # it takes coordinates
+        assert [name for name in names if not trials.agrees(name, getattr(cuda, name), card, dtype)] == []
 
 
 @pytest.mark.parametrize("name", [name for name in vars(trials.Trial) if not name.startswith("_")])
@@ -41,7 +42,7 @@ def test_a_sound_op_passes_its_trial_in_low_precision_and_leaves_the_generator(n
 
 @pytest.mark.parametrize(
     ("kernel", "calls", "message"),
-    [(plain.nearest, 3, ""), (lambda *a: plain.nearest(*a).flip(2), 1, "disagrees"), (lambda *a: 1 / 0, 1, "Zero")],
+    [(plain.nearest, 4, ""), (lambda *a: plain.nearest(*a).flip(2), 2, "disagrees"), (lambda *a: 1 / 0, 1, "Zero")],
 )
 def test_a_kernel_is_tried_once_and_dropped_if_it_fails(monkeypatch, caplog, kernel, calls, message):
     made, xyz = [], torch.rand(1, 9, 3)

@@ -18,7 +18,6 @@ def against_plain(device):
     """The trials that guard a card, then what they leave out: real numbers, the smallest sizes, and NaN."""
     for name in cuda.__all__:
         assert agrees(name, getattr(cuda, name), device), name
-    assert agrees("nearest", cuda.nearest, device, torch.float32, 1)
     torch.manual_seed(0)
     for count in (1, 9):
         xyz, wide = torch.randn(2, count, 3).to(device), torch.randn(2, count, 7).to(device).requires_grad_()
@@ -28,6 +27,7 @@ def against_plain(device):
             "farthest_points": (xyz, 11),
             "ball_query": (xyz, xyz, 1.0, 11),
             "nearest": (xyz + 0.1, xyz, 11),
+            "density": (wide[:, :, :3], 0.7),
             "gather_max": (wide, index),
             "stack_max": (wide, layers),
             "edge_max": (wide, wide.flip(1), index, 0.0, layers),
@@ -37,6 +37,7 @@ def against_plain(device):
             if both[0].requires_grad:
                 gradients = (torch.autograd.grad(y.square().sum(), wide, retain_graph=True) for y in both)
                 torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-3)
+    assert torch.equal(cuda.nearest(wide + 0.1, wide, 4), plain.nearest(wide + 0.1, wide, 4))
     xyz[0, ::2], xyz[1] = torch.inf, torch.nan
     for index in (cuda.farthest_points(xyz, 4), cuda.ball_query(xyz, xyz, 1.0, 4), cuda.nearest(xyz, xyz, 4)):
         assert index.min() >= 0 and index.max() < 9
@@ -64,7 +65,7 @@ def compile_for(*capabilities):
     with ops.low_precision():
         Trial(CPU, torch.bfloat16).stack_max(cuda.stack_max)
         Trial(CPU, torch.bfloat16).gather_max(cuda.gather_max)
-    assert len(compiled) == 6, compiled
+    assert len(compiled) == 7, compiled
 
 
 if __name__ == "__main__":

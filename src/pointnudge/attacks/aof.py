@@ -23,6 +23,8 @@ def low_frequencies(xyz: Tensor, neighbours: int, modes: int) -> Tensor:
     rows = np.arange(0, index.numel() + 1, index.shape[1])
     links = sparse.csr_array((weights.ravel(), index.cpu().numpy().ravel(), rows), shape=(len(xyz), len(xyz)))
     laplacian = sparse.csgraph.laplacian(links.maximum(links.T))
+    if xyz.is_cuda and len(xyz) <= 4096:
+        return torch.linalg.eigh(torch.from_numpy(laplacian.toarray()).to(xyz)).eigenvectors[:, :modes].contiguous()
     if len(xyz) < 600 + 9 * modes:  # where the dense solver is the faster
         vectors = linalg.eigh(laplacian.toarray(), subset_by_index=(0, modes - 1))[1]
     else:

@@ -8,6 +8,7 @@ from torch import Tensor
 from pointnudge.budget import Budget
 from pointnudge.channels import NORMALS, Channels, Following, columns_of, with_channels
 from pointnudge.clouds import Clouds
+from pointnudge.devices import sent
 from pointnudge.errors import PointnudgeError
 from pointnudge.goal import Goal
 from pointnudge.networks.blocks.pooling_cache import PoolingCache
@@ -140,7 +141,7 @@ class Problem:
 
         Without that its gradient would vanish, and a model would look robust for having large scores.
         """
-        temperature = self.usage.temperature[self.rows].clamp(min=1).to(scores.device)
+        temperature = sent(self.usage.temperature[self.rows].clamp(min=1), scores.device)
         return self.goal.cross_entropy(scores / temperature.view(-1, *[1] * (scores.ndim - 1)))
 
     def _pass(self, clouds: Clouds, moved: Tensor | None = None) -> Tensor:

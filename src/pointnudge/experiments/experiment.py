@@ -10,7 +10,7 @@ from pointnudge.experiments.grids import Expansion
 from pointnudge.experiments.pace import seconds_per_pass
 from pointnudge.experiments.plan import BestRowSpec, Paper
 from pointnudge.experiments.store import Store
-from pointnudge.experiments.study import SHARD, AttackStep, Study, shard_key
+from pointnudge.experiments.study import AttackStep, Study, shard_key
 from pointnudge.experiments.summary import collect
 from pointnudge.metrics import Rate
 
@@ -61,8 +61,7 @@ def _add_published(results: Results, paper: Paper) -> None:
 def estimate(study: Study, store: Store) -> list[dict[str, Any]]:
     """Each step with the clouds that it has left, and their seconds if no attack stops early."""
     sample, left = study.read(0, 4), dict.fromkeys(study.steps, 0)
-    for first in range(0, len(study.data), SHARD):
-        shard = study.read(first)
+    for shard in study.shards():
         key = shard_key(shard)
         for step in left:
             left[step] += 0 if store.has(key, study.key(step)) else len(shard)

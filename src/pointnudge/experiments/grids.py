@@ -20,7 +20,7 @@ from pointnudge.evaluation.objects import examples_for
 from pointnudge.evaluation.rows import Setup
 from pointnudge.experiments.columns import metrics_of, setting_columns
 from pointnudge.experiments.plan import SWEPT, Grid, Model, Plan
-from pointnudge.experiments.study import AttackStep, JudgeStep, RowPlan, Study
+from pointnudge.experiments.study import SHARD, AttackStep, JudgeStep, RowPlan, Study
 from pointnudge.networks import shipped_names
 from pointnudge.networks.checkpoints.reading import weights_path
 from pointnudge.plugins import model_file
@@ -150,7 +150,7 @@ class Expansion:
 
 
 def _check(study: Study) -> None:
-    sample = study.read(0)
+    sample = study.read(0, SHARD)
     smallest = int(valid_mask(Clouds(sample.points, sample.lengths)).sum(1).min())
     for step in study.steps:
         if isinstance(step, AttackStep):

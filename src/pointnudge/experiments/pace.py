@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pointnudge.clouds import Clouds
 from pointnudge.data import Dataset
 from pointnudge.experiments.responses import response
-from pointnudge.experiments.study import SHARD, AttackStep, Step, Study
+from pointnudge.experiments.study import AttackStep, Step, Study
 from pointnudge.victims.victim import Victim
 
 
@@ -34,7 +34,7 @@ class Pace:
         self._passes: Counter[str] = Counter()
         self._to_go = 1.0
         for key in filter(self._steps.__contains__, stored):
-            self._skip(key, SHARD)
+            self._skip(key, study.shard_size)
 
     def _groups(self, key: str) -> tuple[str, ...]:
         """Whose measured speed stands for a step's: its own, then that of steps like it, then everything's."""

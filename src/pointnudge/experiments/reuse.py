@@ -11,7 +11,7 @@ from pointnudge.experiments.execution import Job, execute, step_response
 from pointnudge.experiments.folder import set_aside
 from pointnudge.experiments.responses import close, same_processor, same_response
 from pointnudge.experiments.store import Store
-from pointnudge.experiments.study import SHARD, AttackStep, JudgeStep, Step, Study, needs, shard_key
+from pointnudge.experiments.study import AttackStep, JudgeStep, Step, Study, needs, shard_key
 from pointnudge.memo import Memo
 from pointnudge.result import Result
 from pointnudge.victims.fingerprints import is_ours
@@ -40,9 +40,8 @@ def _checks(study: Study, store: Store) -> Iterator[tuple[Path, bool]]:
     """Each stored file, and whether its victim still responds as it did. Some steps are also repeated in full."""
     repeated: set[str] = set()
     with progress.task("Checking stored work", len(study.data)) as advance:
-        for first in range(0, len(study.data), SHARD):
-            shard, memo = study.read(first), Memo()
-            key = shard_key(shard)
+        for shard in study.shards():
+            key, memo = shard_key(shard), Memo()
             stored = _intact(study, store, key)
             for step in study.steps:
                 name, path = study.key(step), store.path(key, study.key(step))

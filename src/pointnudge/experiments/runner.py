@@ -44,8 +44,7 @@ def _connected(study: Study) -> list[list[Step]]:
 
 def _jobs(study: Study, store: Store, shards: Shards) -> Iterator[Job]:
     groups = _connected(study)
-    for first in range(0, len(study.data), SHARD):
-        shard = study.read(first)
+    for shard in study.shards():
         key = shard_key(shard)
         shards.keys.append(key)
         shards.notes.update(dict.fromkeys(shard.notes))

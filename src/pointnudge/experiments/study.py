@@ -1,5 +1,6 @@
 """The work of an experiment: adversarial clouds to make, and rows that judge them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -20,6 +21,7 @@ from pointnudge.victims.fingerprints import method_fingerprint
 from pointnudge.victims.victim import Victim
 
 SHARD = 16  # clouds
+_ON_A_CARD = 2**18  # points in a shard, where that is more: a card is not busy with fewer
 
 
 @dataclass(frozen=True)
@@ -144,7 +146,17 @@ class Study:
             )
         return self._keys[step]
 
-    def read(self, first: int, count: int = SHARD) -> Dataset:
+    @cached_property
+    def shard_size(self) -> int:
+        """How many clouds are attacked and stored together."""
+        if not any(model.device.type == "cuda" for model in self.models.values()):
+            return SHARD
+        return max(_ON_A_CARD // max(self.read(0, 1).points.shape[1], 1024), SHARD)
+
+    def shards(self) -> Iterator[Dataset]:
+        return (self.read(first, self.shard_size) for first in range(0, len(self.data), self.shard_size))
+
+    def read(self, first: int, count: int) -> Dataset:
         """Some clouds, labelled as the models number the classes; if unlabelled, as the first model predicts."""
         clouds = read(self.data, slice(first, first + count)).relabelled(self.classes)
         return labelled_for(self.models[self.clean.model], clouds, self.seed)

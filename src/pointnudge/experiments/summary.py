@@ -17,7 +17,7 @@ from pointnudge.evaluation.totals import Judgement, Totals, stored
 from pointnudge.experiments.reuse import check_stored
 from pointnudge.experiments.runner import Shards, complete
 from pointnudge.experiments.store import Store
-from pointnudge.experiments.study import SHARD, AttackStep, RowPlan, Step, Study, shard_key
+from pointnudge.experiments.study import AttackStep, RowPlan, Step, Study, shard_key
 from pointnudge.experiments.versions import versions
 from pointnudge.randomness import identities
 from pointnudge.result import Result
@@ -105,8 +105,8 @@ def _step_keys(study: Study, row: RowPlan) -> dict[str, str]:
 
 def stored_results(study: Study, store: Store, step: AttackStep) -> Iterator[Result]:
     """A completed step's clouds, shard by shard in the order of the data."""
-    for first in range(0, len(study.data), SHARD):
-        yield Result.from_arrays(store.read(shard_key(study.read(first)), study.key(step)))
+    for shard in study.shards():
+        yield Result.from_arrays(store.read(shard_key(shard), study.key(step)))
 
 
 def collect(title: str, studies: list[Study], store: Store, scheduler: str | None) -> Results:

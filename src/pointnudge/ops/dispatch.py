@@ -27,6 +27,10 @@ def plain_only() -> Iterator[None]:
         _plain.reset(token)
 
 
+def is_plain_only() -> bool:
+    return _plain.get()
+
+
 @cache
 def _cpu_ops() -> ModuleType:
     return import_module("pointnudge.ops.cpu")  # imports numba, which other devices never need

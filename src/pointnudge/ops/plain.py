@@ -70,13 +70,16 @@ def ball_query(centres: Tensor, xyz: Tensor, radius: float, k: int) -> Tensor:
 
 
 @torch.no_grad()
+def feature_order(queries: Tensor, points: Tensor) -> Tensor:
+    """The squared distances (B, S, N) less each query's own squared length, which changes no order."""
+    queries, points = queries.float(), points.float()
+    return torch.baddbmm(points.square().sum(2)[:, None], queries, points.mT, alpha=-2)
+
+
+@torch.no_grad()
 def nearest(queries: Tensor, points: Tensor, k: int) -> Tensor:
     """Indices (B, S, min(k, N)) of the `points` (B, N, C) nearest each query, nearest first."""
-    if points.shape[2] == 3:
-        order = _squared_distances(queries, points)
-    else:
-        queries, points = queries.float(), points.float()
-        order = points.square().sum(2)[:, None] - 2 * queries @ points.mT
+    order = _squared_distances(queries, points) if points.shape[2] == 3 else feature_order(queries, points)
     return order.topk(min(k, points.shape[1]), largest=False).indices
 
 

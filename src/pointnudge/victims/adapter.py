@@ -1,6 +1,7 @@
 """Calling a model as it wants to be called. How that is gets settled once, on the first clouds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
@@ -21,6 +22,7 @@ from pointnudge.victims.conventions import SHAPENET_CATEGORIES, Convention, Layo
 from pointnudge.victims.freezing import Frozen
 from pointnudge.victims.generators import Generators
 from pointnudge.victims.outputs import Output, Reading
+from pointnudge.victims.replay import Replays
 from pointnudge.victims.surroundings import Surroundings
 from pointnudge.victims.trials import WRAPPER
 
@@ -67,6 +69,7 @@ class Adapter:
         ours = is_built_in(self.model)
         # A `Network` without a channel count, such as a detector's, reads its input itself, cloud by cloud.
         self._is_direct = ours or (isinstance(self.model, Network) and self.channels is None)
+        self._replays: Replays | None = None
         self.probed = 0  # how many clouds it was measured on
         self.call: Call | None = None
         if not self._is_direct:
@@ -83,9 +86,20 @@ class Adapter:
     def is_random(self) -> bool:
         return bool(self.random) if self.behaviour is None else self.behaviour.random
 
-    def frozen(self) -> Frozen:
-        """The model in evaluation mode, with no gradient for its weights."""
-        return self._frozen
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """The model in evaluation mode, with no gradient for its weights. On a card, ours replay their passes."""
+        with self._frozen:
+            if self._replays or not (
+                self._is_direct and self.device and self.device.type == "cuda" and is_built_in(self.model)
+            ):
+                yield
+                return
+            with closing(Replays()) as self._replays:
+                try:
+                    yield
+                finally:
+                    self._replays = None
 
     def notes(self) -> list[str]:
         is_declared = isinstance(self.model, Network)
@@ -103,6 +117,9 @@ class Adapter:
             behaviour = known or self._settle(points)
             if points.is_cuda and behaviour == Behaviour():
                 self.batching.measure_on_card(self._scores, points)
+                if known and self._replays:
+                    most = self.batching.most_points(points.device, points.shape[1])
+                    return self._replays.scores(self._scores, points, most)
             if known:
                 return behaviour.run(self._scores, points, seeds)
             size = max(self.batching.most_points(points.device, points.shape[1]) // points.shape[1], 1)

@@ -292,6 +292,8 @@ class Victim:
         """What `scores_after_moving` needs when `moving` of the `points` change; None if there is no such shortcut."""
         if not isinstance(self.model, Network) or self.defenses or moving > min(_FEW, points.shape[1] // 8):
             return None
+        if points.is_cuda:  # replaying the whole pass is faster
+            return None
         if self.settled(points).adapter.behaviour != Behaviour():  # random, or dependent on its batch
             return None
         with self.running():

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pointnudge.adam import Adam
 from pointnudge.attacks.base import Attack
-from pointnudge.attacks.loops.best import BestIterate
+from pointnudge.attacks.loops.best import BestIterate, Candidates
 from pointnudge.attacks.loops.forward import Forward, ForwardPass, LowPrecision
 from pointnudge.attacks.problem import Problem
 from pointnudge.deformation import Deformation
@@ -110,7 +110,7 @@ class AdamAttack(Attack):
     ) -> tuple[Tensor, Tensor]:
         """The last iterate, and the clouds on which the round improved on `best`."""
         values, forward = variables.start(), Forward(self.bfloat16, self.view)
-        adam, improved = Adam(self.rate), torch.zeros_like(weight, dtype=torch.bool)
+        adam, candidates = Adam(self.rate), Candidates(problem, best)
         untargeted = replace(problem, goal=replace(problem.goal, targets=None))
         for step in range(self.steps + 1):
             final = step == self.steps
@@ -121,12 +121,12 @@ class AdamAttack(Attack):
             with forward.precision(problem):
                 size = variables.size(values, xyz, passed.scores)
                 second = passed.scores if companion is None else problem.scores(companion(xyz))
-            wanted = best.could_improve(size)
-            if companion is not None:
-                wanted &= untargeted.fooled(second) > 0
             if self.keep == "best":
-                improved |= best.offer(xyz.detach(), passed.fooled(problem, xyz, wanted), size.detach())
+                wanted = best.could_improve(size)
+                if companion is not None:
+                    wanted &= untargeted.fooled(second) > 0
+                candidates.add(xyz.detach(), size.detach(), *passed.guess(problem, wanted))
             if not final:
                 loss = self.loss(problem, Iterate(xyz, passed.scores, second, values, size, weight, variables))
                 values = variables.clipped(adam.step(values.detach(), problem.gradient(loss, values)))
-        return xyz.detach(), improved
+        return xyz.detach(), candidates.improved

@@ -18,24 +18,37 @@ LowPrecision = Annotated[
 ]
 
 
+def steps_between_checks(problem: Problem) -> int:
+    """A check waits for the device to finish its queue, so away from the CPU a loop makes few."""
+    return 1 if problem.clean.is_cpu else 16
+
+
+def rechecked(problem: Problem, xyz: Tensor, share: Tensor, unsure: Tensor | None) -> Tensor:
+    """`share`, corrected by a plain pass where `unsure`. The rows may be several iterates of each cloud."""
+    if unsure is not None and len(rows := unsure.nonzero()[:, 0]):
+        some = problem[rows % len(problem)]
+        share[rows] = some.fooled(some.scores(xyz.detach()[rows]))
+    return share
+
+
 class ForwardPass(NamedTuple):
     scores: Tensor
     deformed: Tensor | None = None  # which clouds the view changed, if it could change any
     low_precision: bool = False
 
-    def fooled(self, problem: Problem, xyz: Tensor, wanted: Tensor) -> Tensor:
-        """The share of labels that `xyz` itself gets wrong in float32, where `wanted`, and 0 elsewhere.
+    def guess(self, problem: Problem, wanted: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The share of labels that this pass got wrong where `wanted`, and the clouds for `rechecked` to run again.
 
-        Clouds that this pass deformed, or found fooled in low precision, are run again to be sure.
+        Those are the ones that it deformed, or found fooled in low precision.
         """
         share = problem.fooled(self.scores) * wanted
-        unsure = share > 0 if self.low_precision else torch.zeros_like(wanted)
-        if self.deformed is not None:
-            unsure |= self.deformed & wanted
-        if (self.low_precision or self.deformed is not None) and unsure.any():
-            some = problem[unsure]
-            share[unsure] = some.fooled(some.scores(xyz.detach()[unsure]))
-        return share
+        if self.deformed is None:
+            return share, share > 0 if self.low_precision else None
+        return share, (self.deformed & wanted) | ((share > 0) & self.low_precision)
+
+    def fooled(self, problem: Problem, xyz: Tensor, wanted: Tensor) -> Tensor:
+        """The share of labels that `xyz` itself gets wrong in float32, where `wanted`, and 0 elsewhere."""
+        return rechecked(problem, xyz, *self.guess(problem, wanted))
 
     def confirmed(self, problem: Problem, xyz: Tensor) -> Tensor:
         """The clouds on which a search may stop, since `xyz` surely gets all of their labels wrong."""

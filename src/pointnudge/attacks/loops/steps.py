@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pointnudge import ops
 from pointnudge.attacks.base import Attack
-from pointnudge.attacks.loops.forward import Forward, LowPrecision
+from pointnudge.attacks.loops.forward import Forward, LowPrecision, steps_between_checks
 from pointnudge.attacks.problem import Problem
 from pointnudge.deformation import Deformation
 from pointnudge.settings import part
@@ -45,8 +45,8 @@ class StepAttack(Attack):
         then go round in a cycle, so the whole cycles are skipped, which does not change the outcome.
         `only` (B, P) lists the points that the move changes and reads the gradient of, if not all.
         """
-        xyz = xyz.clone()
-        remaining = torch.full((len(xyz),), steps, device=xyz.device)
+        xyz, every = xyz.clone(), 1 if stop else steps_between_checks(problem)
+        remaining = torch.full((len(xyz),), steps, device=xyz.device)  # of the clouds in `rows`
         rows, some = torch.arange(len(xyz), device=xyz.device), problem
         forward, mark, marked_at = Forward(self.bfloat16, self.view), xyz.clone(), 0
         for step in range(1, steps + 1):
@@ -55,20 +55,20 @@ class StepAttack(Attack):
             gradient = some.gradient(self.objective(some, passed.scores), current)
             current = current.detach()
             moved = move(some, current, gradient, rows, (step - 1) / steps)
-            remaining[rows] -= 1
             if stop:
-                done = passed.confirmed(some, current)
-                moved = torch.where(done[:, None, None], current, moved)
-                remaining[rows[done]] = 0
-            xyz[rows] = moved
+                remaining *= ~passed.confirmed(some, current)
+            if stop or every > 1:
+                moved = torch.where(remaining[:, None, None] > 0, moved, current)
+            xyz[rows], remaining = moved, (remaining - 1).clamp(min=0)
             if repeats and passed.deformed is None and not problem.victim.random:
-                remaining[rows[(moved == mark[rows]).flatten(1).all(1)]] %= step - marked_at
+                cycled = (moved == mark[rows]).flatten(1).all(1)
+                remaining = torch.where(cycled, remaining % (step - marked_at), remaining)
                 if step & (step - 1) == 0 or step % 32 == 0:
                     mark, marked_at = xyz.clone(), step
-            if not (going := remaining[rows] > 0).all():
+            if step % every == 0 and not (going := remaining > 0).all():
                 if not going.any():
                     break
-                rows, some = rows[going], some[going]
+                rows, some, remaining = rows[going], some[going], remaining[going]
         return xyz
 
 

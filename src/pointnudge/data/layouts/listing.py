@@ -15,7 +15,8 @@ from pointnudge.errors import PointnudgeError
 def children(folder: Path) -> list[Path]:
     """What a folder holds, sorted, without what operating systems, archivers and our own runs leave there."""
     try:
-        paths = [folder / name for name in sorted(os.listdir(folder)) if not name.startswith((".", "__MACOSX"))]
+        names = sorted(os.listdir(folder))  # noqa: PTH208 - names sort several times faster than paths
+        paths = [folder / name for name in names if not name.startswith((".", "__MACOSX"))]
         paths = without_run_files(folder, paths)
         return [path for path in paths if not (path.is_dir() and is_run_folder(path) and not children(path))]
     except OSError as error:

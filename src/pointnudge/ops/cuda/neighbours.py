@@ -12,7 +12,8 @@ from torch import Tensor
 from pointnudge.ops import plain
 
 _EXACT = {"enable_fp_fusion": False}  # round as the plain ops do, so that both choose the same points
-_MOST_NEIGHBOURS = 128  # that fit in registers
+_NONE = tl.constexpr(2**63 - 1)  # above every key
+_TILES = [16, 16, 64, 4]
 
 
 @triton.jit
@@ -30,7 +31,7 @@ def _bits(distance):
 
 
 @triton.jit
-def _query_block(queries, size, QUERIES: tl.constexpr):
+def query_block(queries, size, QUERIES: tl.constexpr):
     """This program's cloud, its queries' rows among all clouds', which of them exist, and their coordinates."""
     blocks = tl.cdiv(size, QUERIES)
     b = (tl.program_id(0) // blocks).to(tl.int64)
@@ -72,7 +73,7 @@ def farthest_points(xyz: Tensor, count: int, start: Tensor | None = None) -> Ten
 
 @triton.jit
 def _ball(centres, xyz, out, size, count, k, limit, QUERIES: tl.constexpr, POINTS: tl.constexpr):
-    b, rows, real, x, y, z = _query_block(centres, size, QUERIES)
+    b, rows, real, x, y, z = query_block(centres, size, QUERIES)
     found = tl.zeros([QUERIES, 1], tl.int32)
     for first in range(0, count, POINTS):
         index = first + tl.arange(0, POINTS)[None, :]
@@ -91,32 +92,57 @@ def ball_query(centres: Tensor, xyz: Tensor, radius: float, k: int) -> Tensor:
 
 
 @triton.jit
-def _nearest(queries, xyz, out, size, count, k, QUERIES: tl.constexpr, POINTS: tl.constexpr, SLOTS: tl.constexpr):
-    b, rows, real, x, y, z = _query_block(queries, size, QUERIES)
-    top: tl.constexpr = 0x7FFFFFFFFFFFFFFF
-    slots = tl.arange(0, SLOTS)[None, :].to(tl.int64)
-    best = tl.where(slots < k, top - 1 - slots, -1) + tl.zeros([QUERIES, SLOTS], tl.int64)  # all different
-    for first in range(0, count, POINTS):
-        index = first + tl.arange(0, POINTS)[None, :]
-        keys = (_bits(_squared(x, y, z, xyz + 3 * b * count, index, count)).to(tl.int64) << 32) | index
-        keys = tl.where((index < count) & real, keys, top)
-        least, worst = tl.min(keys, 1)[:, None], tl.max(best, 1)[:, None]
-        while tl.max((least < worst).to(tl.int32)) > 0:  # the nearest left replaces the farthest kept
-            best = tl.where((best == worst) & (least < worst), least, best)
-            keys = tl.where(keys == least, top, keys)
-            least, worst = tl.min(keys, 1)[:, None], tl.max(best, 1)[:, None]
-    tl.store(out + rows * k + slots, best, real & (slots < k))
+def _least_after(floor, group, length, source, count, real, x, y, z, MEMBERS: tl.constexpr, GIVEN: tl.constexpr):
+    """Each query's least key above `floor`, among the `length` points of its `group`."""
+    least = tl.full([floor.shape[0], MEMBERS], _NONE, tl.int64)
+    for first in range(0, length, MEMBERS):
+        index = group * length + first + tl.arange(0, MEMBERS)[None, :]
+        if GIVEN:
+            order = tl.load(source + index, real & (index < count), 0.0)
+            bits = tl.where(order < 0, -1 - _bits(order), _bits(order))
+        else:
+            bits = _bits(_squared(x, y, z, source, index, count))
+        keys = (bits.to(tl.int64) << 32) | index
+        least = tl.minimum(least, tl.where((keys > floor) & (index < count), keys, _NONE))
+    return tl.min(least, 1)[:, None]
+
+
+@triton.jit(do_not_specialize=["k"])
+def _nearest(
+    queries, source, out, size, count, k,
+    QUERIES: tl.constexpr, GROUPS: tl.constexpr, MEMBERS: tl.constexpr, GIVEN: tl.constexpr,
+):  # fmt: skip
+    """A tournament: each group of points offers its nearest, and only the winner's group is searched again.
+
+    `source` holds the points or, if `GIVEN`, a row for each query of numbers that order them.
+    """
+    b, rows, real, x, y, z = query_block(queries, size, QUERIES)
+    own = source + rows * count if GIVEN else source + 3 * b * count
+    length, groups = tl.cdiv(count, GROUPS * MEMBERS) * MEMBERS, tl.arange(0, GROUPS)[None, :]
+    offers, start = tl.full([QUERIES, GROUPS], _NONE, tl.int64), tl.full([QUERIES, 1], -_NONE, tl.int64)
+    for n in range(tl.cdiv(count, length)):
+        offers = tl.where(
+            groups == n, _least_after(start, n, length, own, count, real, x, y, z, MEMBERS, GIVEN), offers
+        )
+    for n in range(k):
+        best = tl.min(offers, 1)[:, None]
+        tl.store(out + rows * k + n, best & 0x7FFFFFFF, real)
+        group = (best & 0x7FFFFFFF).to(tl.int32) // length
+        following = _least_after(best, group, length, own, count, real, x, y, z, MEMBERS, GIVEN)
+        offers = tl.where(groups == group, following, offers)
 
 
 def nearest(queries: Tensor, points: Tensor, k: int) -> Tensor:
     (clouds, size, channels), count = queries.shape, points.shape[1]
-    if channels != 3 or k > _MOST_NEIGHBOURS:  # among features, a matrix product does the work
+    if channels < 3 or not size:
         return plain.nearest(queries, points, k)
-    keys = points.new_empty(clouds, size, min(k, count), dtype=torch.long)
-    slots = max(triton.next_power_of_2(k), 4)
-    arguments = _dense(queries), _dense(points), keys, size, count, min(k, count)
-    _nearest[clouds * triton.cdiv(size, 4),](*arguments, QUERIES=4, POINTS=512, SLOTS=slots, **_EXACT)
-    return keys.sort().values & 0x7FFFFFFF
+    out = points.new_empty(clouds, size, min(k, count), dtype=torch.long)
+    source = _dense(points) if channels == 3 else plain.feature_order(queries, points)
+    _nearest[clouds * triton.cdiv(size, _TILES[0]),](
+        _dense(queries[:, :, :3]), source, out, size, count, min(k, count),
+        QUERIES=_TILES[0], GROUPS=_TILES[1], MEMBERS=_TILES[2], GIVEN=channels != 3, num_warps=_TILES[3], **_EXACT,
+    )  # fmt: skip
+    return out
 
 
 def _dense(xyz: Tensor) -> Tensor:

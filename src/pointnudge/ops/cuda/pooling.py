@@ -1,5 +1,5 @@
 # mypy: disable-error-code="no-untyped-def"
-"""Maxima fused with the product or the gather before them. Their backward passes visit only the winners."""
+"""Maxima fused with the product or the gather before them. Only the winners are kept for the backward pass."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,38 +13,56 @@ from torch.autograd.function import once_differentiable
 from pointnudge.ops import plain
 from pointnudge.ops.plain import Layer, activate, product_weight
 
+_FLOAT32 = tl.constexpr("tf32x3")  # three products on the tensor cores, which together are as exact as float32
+
 
 @triton.jit
 def _linear_max(
-    x, weight, best, winner, size, inputs, outputs, ROWS: tl.constexpr, DEPTH: tl.constexpr, WIDTH: tl.constexpr
-):
-    group, o = tl.program_id(0).to(tl.int64), tl.program_id(1) * WIDTH + tl.arange(0, WIDTH)
+    x, weight, best, winner, size, INPUTS: tl.constexpr, OUTPUTS: tl.constexpr,
+    ROWS: tl.constexpr, DEPTH: tl.constexpr, WIDTH: tl.constexpr,
+):  # fmt: skip
+    """Products are (outputs, rows), so that each maximum runs along the axis that a thread holds."""
+    blocks: tl.constexpr = (OUTPUTS + WIDTH - 1) // WIDTH
+    group, o = (tl.program_id(0) // blocks).to(tl.int64), tl.program_id(0) % blocks * WIDTH + tl.arange(0, WIDTH)
     top, holder = tl.full([WIDTH], float("-inf"), tl.float32), tl.zeros([WIDTH], tl.int32)
     for first in range(0, size, ROWS):
-        r = first + tl.arange(0, ROWS)[:, None]
-        sums = tl.zeros([ROWS, WIDTH], tl.float32)
-        for start in range(0, inputs, DEPTH):
+        r = first + tl.arange(0, ROWS)[None, :]
+        sums = tl.zeros([WIDTH, ROWS], tl.float32)
+        for start in range(0, INPUTS, DEPTH):
             c = start + tl.arange(0, DEPTH)
-            rows = tl.load(x + (group * size + r) * inputs + c[None, :], (r < size) & (c[None, :] < inputs), 0.0)
-            factors = tl.load(weight + c[:, None] * outputs + o, (c[:, None] < inputs) & (o < outputs), 0.0)
-            sums = tl.dot(rows, factors, sums, input_precision="ieee")
+            factors = tl.load(weight + o[:, None] * INPUTS + c, (o[:, None] < OUTPUTS) & (c < INPUTS), 0.0)
+            rows = tl.load(x + (group * size + r) * INPUTS + c[:, None], (r < size) & (c[:, None] < INPUTS), 0.0)
+            sums = tl.dot(factors, rows, sums, input_precision=_FLOAT32)
         sums = tl.where(r < size, tl.where(sums == sums, sums, float("inf")), float("-inf"))  # NaN wins, as infinity
-        value = tl.max(sums, 0)
-        holder = tl.where(value > top, tl.min(tl.where(sums == value[None, :], r, size), 0), holder)
+        value = tl.max(sums, 1)
+        holder = tl.where(value > top, tl.min(tl.where(sums == value[:, None], r, size), 1), holder)
         top = tl.maximum(top, value)
-    tl.store(best + group * outputs + o, tl.where(top == float("inf"), float("nan"), top), o < outputs)
-    tl.store(winner + group * outputs + o, holder, o < outputs)
+    tl.store(best + group * OUTPUTS + o, tl.where(top == float("inf"), float("nan"), top), o < OUTPUTS)
+    tl.store(winner + group * OUTPUTS + o, holder, o < OUTPUTS)
 
 
-@triton.jit(do_not_specialize=["size", "inputs", "outputs"])
-def _to_winning_rows(gradient, winner, weight, out, size, inputs, outputs, DEPTH: tl.constexpr):
-    """One thread adds to each column, in the order of the outputs, so the sums are the same in every run."""
-    group, c = tl.program_id(0).to(tl.int64), tl.program_id(1) * DEPTH + tl.arange(0, DEPTH)
-    for o in range(outputs):
-        factor, row = tl.load(gradient + group * outputs + o), tl.load(winner + group * outputs + o)
-        live = c < tl.where(factor != 0, inputs, 0)
-        source = tl.load(weight + o * inputs + c, live, 0.0).to(tl.float32)
-        tl.atomic_add(out + (group * size + row) * inputs + c, factor * source, live, sem="relaxed")
+@triton.jit
+def _to_winning_rows(
+    gradient, winner, transposed, out, size, INPUTS: tl.constexpr, OUTPUTS: tl.constexpr,
+    ROWS: tl.constexpr, DEPTH: tl.constexpr, WIDTH: tl.constexpr,
+):  # fmt: skip
+    """A product with the sparse gradient, which exists only in registers. Unlike atomic sums, it repeats exactly."""
+    blocks = tl.cdiv(size, ROWS)
+    group, r = (tl.program_id(0) // blocks).to(tl.int64), tl.program_id(0) % blocks * ROWS + tl.arange(0, ROWS)[:, None]
+    c = tl.program_id(1) * WIDTH + tl.arange(0, WIDTH)[None, :]
+    sums = tl.zeros([ROWS, WIDTH], tl.float32)
+    for start in range(0, OUTPUTS, DEPTH):
+        o = start + tl.arange(0, DEPTH)
+        factors = tl.load(transposed + c * OUTPUTS + o[:, None], (o[:, None] < OUTPUTS) & (c < INPUTS), 0.0)
+        holders = tl.load(winner + group * OUTPUTS + o, o < OUTPUTS, -1)
+        values = tl.load(gradient + group * OUTPUTS + o, o < OUTPUTS, 0.0)
+        sparse = tl.where(holders[None, :] == r, values[None, :], 0.0).to(factors.dtype)
+        sums = tl.dot(sparse, factors, sums, input_precision=_FLOAT32)
+    tl.store(out + (group * size + r) * INPUTS + c, sums, (r < size) & (c < INPUTS))
+
+
+def _tile(size: int, most: int) -> int:
+    return max(min(triton.next_power_of_2(size), most), 16)
 
 
 class _LinearMax(torch.autograd.Function):
@@ -52,25 +70,32 @@ class _LinearMax(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
         (groups, size, inputs), outputs = x.shape, len(weight)
         best, winner = (x.new_empty(groups, outputs, dtype=dtype) for dtype in (torch.float32, torch.int32))
-        arguments = x.contiguous(), weight.T.contiguous(), best, winner, size, inputs, outputs
-        _linear_max[groups, triton.cdiv(outputs, 128)](*arguments, ROWS=32, DEPTH=32, WIDTH=128)
-        ctx.save_for_backward(winner, weight.contiguous())
+        rows, depth = (128, 128) if x.dtype == torch.bfloat16 else (64, 32)
+        _linear_max[groups * triton.cdiv(outputs, 64),](
+            x.contiguous(), weight.contiguous(), best, winner, size, INPUTS=inputs, OUTPUTS=outputs,
+            ROWS=_tile(size, rows), DEPTH=_tile(inputs, depth), WIDTH=64, num_stages=2,
+        )  # fmt: skip
+        ctx.save_for_backward(winner, weight, x if ctx.needs_input_grad[1] else None)
         ctx.shape = x.shape
         return best
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        (groups, size, inputs), out = ctx.shape, gradient.new_zeros(ctx.shape)
-        arguments = gradient.contiguous(), *ctx.saved_tensors, out, size, inputs, gradient.shape[1]
-        _to_winning_rows[groups, triton.cdiv(inputs, 32)](*arguments, DEPTH=32, num_warps=1)
-        return out, None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None]:
+        (groups, size, inputs), (winner, weight, x) = ctx.shape, ctx.saved_tensors
+        out, rows, width = weight.new_empty(ctx.shape), _tile(size, 64), _tile(inputs, 128)
+        _to_winning_rows[groups * triton.cdiv(size, rows), triton.cdiv(inputs, width)](
+            gradient.contiguous(), winner, weight.T.contiguous(), out, size, INPUTS=inputs, OUTPUTS=len(weight),
+            ROWS=rows, DEPTH=64 if weight.dtype == torch.bfloat16 else 32, WIDTH=width, num_stages=2,
+        )  # fmt: skip
+        if x is None:
+            return out, None
+        dense = x.new_zeros(groups, size, len(weight)).scatter_(1, winner[:, None].long(), gradient[:, None].to(x))
+        return out, dense.flatten(0, 1).T @ x.flatten(0, 1)
 
 
 def stack_max(x: Tensor, layers: Sequence[Layer]) -> Tensor:
     *earlier, last = layers
-    if torch.is_grad_enabled() and last.weight.requires_grad:  # the kernels give no gradient for the weight
-        return plain.stack_max(x, layers)
     for layer in earlier:
         x = plain.linear(x, layer)
     weight = product_weight(last)
