@@ -157,10 +157,10 @@ def _screen_panel(
                     limit[c] = (best[c] - _dot(centre, np.int64(0), weight, c)) / weight_sizes[c, _STEP]
                 found = _rivals(highest[: end - start], limit, len(weight), pairs)
             for n in range(found):
-                r, c = start + np.int64(pairs[n] // WIDTH), np.int64(pairs[n] % WIDTH)
-                value, held, holder = _dot(x, r, weight, c), best[c], winner[c]
+                r, o = start + np.int64(pairs[n] // WIDTH), np.int64(pairs[n] % WIDTH)
+                value, held, holder = _dot(x, r, weight, o), best[o], winner[o]
                 wins = (value > held) | ((value == held) & (r < holder)) | (start + turn == 0)
-                best[c], winner[c] = value if wins else held, r if wins else holder
+                best[o], winner[o] = value if wins else held, r if wins else holder
 
 
 @kernel()
