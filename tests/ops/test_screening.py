@@ -33,9 +33,9 @@ def frozen_layer(inputs, outputs):
 def test_the_maximum_is_exact(kind, size, inputs, outputs):
     torch.manual_seed(0)
     x, layer = HARD[kind](torch.randn(2, size, inputs)), frozen_layer(inputs, outputs)
-    exact = (x.double() @ layer.weight.double().T).amax(1)
-    rounding = 1e-6 * (x.double().abs() @ layer.weight.double().abs().T).median(1).values + 1e-5 * exact.abs()
-    assert ((ops.stack_max(x, [layer]) - exact).abs() <= rounding).all()
+    exact, rounding = x.double() @ layer.weight.double().T, 1e-6 * (x.double().abs() @ layer.weight.double().abs().T)
+    found = ops.stack_max(x, [layer])
+    assert ((exact - rounding).amax(1) <= found).all() and (found <= (exact + rounding).amax(1)).all()
 
 
 def test_the_first_of_equal_rows_gets_the_gradient():
