@@ -25,8 +25,8 @@ class RadiusFilter(pn.Defense):
     others: int = 4
 
     def apply(self, points, draws):
-        far = [KDTree(cloud).query(cloud, self.others + 1)[0][:, -1] for cloud in points.numpy()]
-        return kept(points, torch.from_numpy(np.stack(far) < self.radius))
+        far = [KDTree(cloud).query(cloud, self.others + 1)[0][:, -1] for cloud in points.cpu().numpy()]
+        return kept(points, torch.tensor(np.stack(far) < self.radius, device=points.device))
 
 
 class Smooth(pn.Defense):
@@ -44,9 +44,9 @@ class Voxels(pn.Defense):
     cell: float = 0.06
 
     def apply(self, points, draws):
-        clouds = points.numpy().copy()
+        clouds = points.cpu().numpy().copy()
         for cloud in clouds:
             _, voxel = np.unique(np.floor(cloud / self.cell) @ [1, 1e3, 1e6], return_inverse=True)
             sums = np.stack([np.bincount(voxel, column) for column in cloud.T], 1)
             cloud[:] = (sums / np.bincount(voxel)[:, None])[voxel]
-        return pn.Clouds(torch.from_numpy(clouds))
+        return pn.Clouds(torch.from_numpy(clouds).to(points.device))
