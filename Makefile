@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: demo test lint bench gpu
@@ -21,7 +21,7 @@ bench: .venv/installed
 gpu: .venv/installed
 	$(BIN)/python -m benchmarks.gpu
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+.venv/installed: pyproject.toml constraints.txt .python-version
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@

@@ -13,6 +13,7 @@ from pointnudge import progress
 from pointnudge.ops.dispatch import is_plain_only
 from pointnudge.ops.precision import is_low_precision
 from pointnudge.plugins import summary
+from pointnudge.victims.behaviour import differ
 
 Pass = Callable[[Tensor], Tensor]
 
@@ -54,10 +55,10 @@ class _Recording:
         stream, inputs = _recording_stream(points.device), self._points.detach().requires_grad_(points.requires_grad)
         torch.cuda.synchronize(points.device)
         with torch.cuda.stream(stream):
-            scores = run(inputs)  # kernels for this size must be loaded before the recording starts
-            self._outer = torch.zeros_like(scores)
+            expected = [run(inputs)]  # this also loads the kernels for this size, which a recording cannot do
+            self._outer = expected[0].detach().clone()
             if inputs.requires_grad:
-                torch.autograd.grad(scores, inputs, self._outer)
+                expected += torch.autograd.grad(expected[0], inputs, self._outer)
             stream.synchronize()
             self._forward, scores = memory.recorded(lambda: run(inputs))
             self._scores = scores.detach()
@@ -65,6 +66,9 @@ class _Recording:
                 self._backward, self._gradient = memory.recorded(
                     lambda: torch.autograd.grad(scores, inputs, self._outer, retain_graph=True)[0]
                 )
+        found = [self.scores(self._points), *([self.gradient(self._outer)] if inputs.requires_grad else [])]
+        if any(differ(a, b, 0.02) for a, b in zip(expected, found, strict=True)):
+            raise RuntimeError("a replayed pass disagrees with a plain one")
 
     def scores(self, points: Tensor) -> Tensor:
         self.memory.passes += 1
