@@ -52,12 +52,10 @@ def float32(device: torch.device) -> Iterator[None]:
 
 
 def _turn_off_tf32(stack: ExitStack) -> None:
-    """Torch 2.9 added a switch per operation. It refuses to read the older ones while the two kinds disagree."""
+    """Torch has a switch per operation, and older general ones. It refuses to read those while the two kinds disagree."""
     backends = torch.backends
-    switches = []
-    if hasattr(backends, "fp32_precision"):
-        operations = {backends.cuda: ["matmul"], backends.cudnn: ["conv", "rnn"], backends.mkldnn: ["matmul", "conv"]}
-        switches = [getattr(backend, name) for backend, names in operations.items() for name in names]
+    operations = {backends.cuda: ["matmul"], backends.cudnn: ["conv", "rnn"], backends.mkldnn: ["matmul", "conv"]}
+    switches = [getattr(backend, name) for backend, names in operations.items() for name in names]
     for switch in switches:
         stack.callback(setattr, switch, "fp32_precision", switch.fp32_precision)
     with suppress(RuntimeError):

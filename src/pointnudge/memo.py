@@ -4,9 +4,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
-Value = TypeVar("Value")
 Kind = Literal["attacks", "defences"]
 
 
@@ -30,7 +29,7 @@ class Memo:
 _memo: ContextVar[tuple[Memo, Kind] | None] = ContextVar("memo", default=None)
 
 
-def once(kind: Kind, key: Callable[[], str], compute: Callable[[], Value]) -> Value:
+def once[Value](kind: Kind, key: Callable[[], str], compute: Callable[[], Value]) -> Value:
     """`compute()`, or what it gave for the same `key()` under the memo in use. The caller must not change it."""
     memo, kept = _memo.get() or (None, None)
     if memo is None or kept != kind:

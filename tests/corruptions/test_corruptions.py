@@ -105,11 +105,14 @@ def test_occlusion_keeps_one_side_and_its_views_go_round():
 @pytest.mark.parametrize("name", ["modelnet-c/scale", "modelnet40-c/shear", "modelnet40-c/distortion_rbf"])
 def test_normals_stay_normal_to_the_surface(name):
     points = ellipsoids(size=6000)
-    found = corrupted(name, 5, points)
     nearest = pn.ops.nearest(points[:, :300, :3], points[:, :, :3], 2)[0, :, 1]
-    along = torch.nn.functional.normalize(found[nearest, :3] - found[:300, :3], dim=1)
-    slant, unturned = ((along * normals[:300, 3:]).sum(1).abs().mean() for normals in (found, points[0]))
-    assert slant < 0.04 < 0.08 < unturned and torch.allclose(found[:, 3:].norm(dim=1), torch.tensor(1.0))
+    worst_unturned = 0
+    for found in (corrupted(name, 5, points, seed) for seed in range(4)):  # a single draw may hardly deform
+        along = torch.nn.functional.normalize(found[nearest, :3] - found[:300, :3], dim=1)
+        slant, unturned = ((along * normals[:300, 3:]).sum(1).abs().mean() for normals in (found, points[0]))
+        assert slant < 0.04 and torch.allclose(found[:, 3:].norm(dim=1), torch.tensor(1.0))
+        worst_unturned = max(worst_unturned, unturned)
+    assert worst_unturned > 0.08
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -40,7 +40,8 @@ def test_input_conventions(name):
 
 @pytest.mark.parametrize("installed", [True, False])
 def test_a_geometric_batch(monkeypatch, installed):
-    library = pytest.importorskip("torch_geometric.data") if installed else None
+    library = batches._geometric() if installed else None
+    assert (library is not None) == installed
     monkeypatch.setattr(batches, "_geometric", lambda: library)
 
     def model(data):

@@ -203,3 +203,17 @@ def test_a_patched_function_that_was_imported_meanwhile_is_the_original_afterwar
     assert names["found"] == 0 and names["set_device"] is not names["synchronize"]  # torch.compile lists each once
     with pytest.raises((ValueError, TypeError), match="device"):
         names["set_device"]("cpu")
+
+
+def test_a_file_that_uses_torchscript_and_pytorch_geometric(tmp_path):
+    (tmp_path / "net.py").write_text(
+        "import torch\n"
+        "from torch_geometric.nn import global_max_pool\n"
+        "@torch.jit.script\n"
+        "def doubled(x):\n"
+        "    return 2 * x\n"
+        "class Net(torch.nn.Module):\n"
+        "    def forward(self, data):\n"
+        "        return doubled(global_max_pool(data.pos, data.batch))\n"
+    )
+    torch.testing.assert_close(pn.load_model(f"{tmp_path}/net.py:Net")(POINTS), 2 * POINTS.amax(1))

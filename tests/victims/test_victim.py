@@ -53,7 +53,9 @@ MODELS = {
     "flat": Flat,
     "flat with features": Features,
     "data object": OfData,
-    "TorchScript": lambda: torch.jit.script(Tiny()),
+    "exported": lambda: torch.export.export(
+        Tiny().eval(), (POINTS,), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}]
+    ).module(),
     "changes its input": lambda: Wrapped(lambda x: x.mul_(2) / 2),
     "function": lambda: lambda x: BASE(x),
 }

@@ -1,7 +1,7 @@
 """The one schema of a result row, for storing, comparing and showing."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NotRequired, TypedDict, TypeVar
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
@@ -84,10 +84,7 @@ def flattened(row: Row) -> Record:
     return record | row["means"] | {f"paper_{name}": value for name, value in row.get("paper", {}).items()}
 
 
-Columns = TypeVar("Columns", bound=Mapping[str, Any])
-
-
-def chosen(records: Iterable[Columns], where: Record) -> list[Columns]:
+def chosen[Columns: Mapping[str, Any]](records: Iterable[Columns], where: Record) -> list[Columns]:
     """The rows or records whose columns have the values in `where`, or one of them where that is a list."""
 
     def fits(value: Any, wanted: Any) -> bool:
@@ -96,7 +93,7 @@ def chosen(records: Iterable[Columns], where: Record) -> list[Columns]:
     return [record for record in records if all(fits(record.get(key), each) for key, each in where.items())]
 
 
-def grouped(records: Iterable[Columns], names: Sequence[str]) -> dict[tuple, list[Columns]]:
+def grouped[Columns: Mapping[str, Any]](records: Iterable[Columns], names: Sequence[str]) -> dict[tuple, list[Columns]]:
     """The rows or records by their values in the columns `names`."""
     groups: dict[tuple, list[Columns]] = {}
     for record in records:

@@ -6,13 +6,11 @@ from contextvars import ContextVar
 from functools import cache, wraps
 from importlib import import_module
 from types import ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 
 from pointnudge.ops.trials import on_card
-
-Op = TypeVar("Op", bound=Callable[..., Any])
 
 _plain: ContextVar[bool] = ContextVar("plain", default=False)
 
@@ -36,7 +34,7 @@ def _cpu_ops() -> ModuleType:
     return import_module("pointnudge.ops.cpu")  # imports numba, which other devices never need
 
 
-def tuned(op: Op) -> Op:
+def tuned[Op: Callable[..., Any]](op: Op) -> Op:
     """`op`, replaced by its CPU or CUDA version whenever its first argument suits one."""
 
     @wraps(op)

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pointnudge.victims.old_names import old_names
+
 
 class _PlainBatch(SimpleNamespace):
     """What a model can use of PyTorch Geometric's `Batch` without that library."""
@@ -24,7 +26,8 @@ class _PlainBatch(SimpleNamespace):
 @cache
 def _geometric() -> Any:
     try:
-        from torch_geometric import data
+        with old_names():  # it calls `torch.jit.script` on import
+            from torch_geometric import data
     except ImportError:
         return None
     return data

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,8 +12,6 @@ from pointnudge.clouds import Clouds, by_size
 from pointnudge.devices import is_out_of_memory
 from pointnudge.errors import PointnudgeError
 from pointnudge.victims.memory import points_that_fit
-
-Result = TypeVar("Result")
 
 _CPU_POINTS = 2**14  # what suits the cache
 _CPU_BYTES = 2**30  # kept for a backward pass. Linux kills a process that takes too much, so no error would tell us
@@ -66,7 +64,7 @@ class Batching:
             with suppress(PointnudgeError):  # it has no gradient
                 self.on_card[size] = points_that_fit(scores, points[:2])
 
-    def each(
+    def each[Result](
         self, clouds: Clouds, device: torch.device, work: Callable[[Tensor, Tensor], Result], *, retry: bool = True
     ) -> Iterator[tuple[Tensor, Result]]:
         """Row numbers and `work(rows, points)` for each batch of equal-sized clouds."""

@@ -123,8 +123,8 @@ def _from_file(model: str | Path, arguments: dict[str, Any], names: Names, setti
         with zipfile.ZipFile(path) as archive:
             if any(name.endswith("/constants.pkl") for name in archive.namelist()):
                 raise PointnudgeError(
-                    f"{path} is TorchScript, which is code, and files are never run: if you trust it, pass "
-                    "file.py:factory, where the factory returns torch.jit.load of it"
+                    f"{path} is TorchScript, which is code, and files are never run: pass the model's class "
+                    "as file.py:Class with --weights, or export it to ONNX"
                 )
     if (detector := load_detector(model, **settings)) is not None:
         return detector

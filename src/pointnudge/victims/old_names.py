@@ -1,4 +1,4 @@
-"""Names that Python, NumPy and torch have dropped, and that research code from before 2022 still uses."""
+"""Names that Python, NumPy and torch have dropped, and that research code still uses."""
 
 import collections
 import collections.abc
@@ -9,10 +9,18 @@ from contextlib import ExitStack, contextmanager
 from types import ModuleType
 
 import numpy as np
+import torch
+
+
+def _uncompiled(code: object, *arguments: object, **options: object) -> object:
+    """TorchScript only compiled code, which gives the same results as it stands."""
+    return code
+
 
 _DROPPED: dict[ModuleType, dict[str, object]] = {
     collections: {name: getattr(collections.abc, name) for name in collections.abc.__all__},
     np: {"float": float, "int": int, "bool": bool},
+    torch.jit: dict.fromkeys(("script", "script_method", "trace"), _uncompiled),
 }
 _SIX = {"container_abcs": collections.abc, "string_classes": (str, bytes), "int_classes": int, "inf": math.inf}
 

@@ -1,9 +1,9 @@
 """What research code expects around it: its repository on the path, old names, CUDA, and CUDA extensions."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import torch
 
@@ -12,8 +12,6 @@ from pointnudge.repositories import Repository
 from pointnudge.victims.cuda_redirect import cuda_redirected
 from pointnudge.victims.old_names import is_for_an_old_name, old_names
 from pointnudge.victims.stand_ins import standing_in
-
-Result = TypeVar("Result")
 
 
 @dataclass
@@ -36,7 +34,7 @@ class Surroundings:
                 stack.enter_context(cuda_redirected(device, self.redirected_to))
             yield
 
-    def run(self, call: Callable[[], Result], device: torch.device) -> Result:
+    def run[Result](self, call: Callable[[], Result], device: torch.device) -> Result:
         try:
             if not (self.imports or self.cuda):
                 return call()
@@ -45,7 +43,7 @@ class Surroundings:
         except Exception as error:
             if (isinstance(error, ImportError) or is_for_an_old_name(error)) and not self.imports:
                 self.imports = True
-            elif "cuda" in str(error).lower() and not self.cuda and not is_out_of_memory(error):
+            elif re.search("cuda|nvidia", str(error), re.IGNORECASE) and not self.cuda and not is_out_of_memory(error):
                 self.cuda = True
             else:
                 raise

@@ -21,7 +21,6 @@ from pointnudge.networks.blocks.pooling_cache import PoolingCache
 from pointnudge.randomness import identities, next_seeds
 from pointnudge.task import Task
 from pointnudge.victims.adapter import LABELS_PROBED, Adapter
-from pointnudge.victims.batching import Result
 from pointnudge.victims.behaviour import Behaviour
 from pointnudge.victims.conventions import SHAPENET_CATEGORIES, Layout
 from pointnudge.victims.defense import Defense, chain
@@ -165,7 +164,9 @@ class Victim:
         """How many points to put through the model at once, in clouds of the usual size."""
         return self.adapter.batching.most_points(self.device, 1024)
 
-    def batched(self, clouds: Clouds, work: Callable[[Tensor, Tensor], Result]) -> Iterator[tuple[Tensor, Result]]:
+    def batched[Result](
+        self, clouds: Clouds, work: Callable[[Tensor, Tensor], Result]
+    ) -> Iterator[tuple[Tensor, Result]]:
         """Row numbers and `work(rows, points)` for batches of equal-sized clouds, on the victim's device.
 
         If memory runs out, `work` is called again with fewer clouds, and later batches stay that small.

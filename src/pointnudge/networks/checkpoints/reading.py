@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
@@ -23,8 +23,6 @@ from pointnudge.networks.checkpoints.storage import (
     shipped_path,
 )
 from pointnudge.networks.checkpoints.unpickling import tensors_only
-
-Kind = TypeVar("Kind", bound=Network)
 
 OWN_MODEL = "to use your own network, pass file.py:factory (with --weights for this file) or pn.Victim(module)"
 CARRIED: dict[str | Path, Path] = {}  # on a cluster's worker: its own copies of the files that settings name
@@ -171,7 +169,7 @@ def _cached(path: Path, changed: int, device: torch.device) -> Network:
     return load_network(path).to(device)
 
 
-def auxiliary(source: str, kind: type[Kind], device: torch.device) -> Kind:
+def auxiliary[Kind: Network](source: str, kind: type[Kind], device: torch.device) -> Kind:
     """A network that an attack or defence uses, loaded once and not to be changed."""
     path = weights_path(source)
     with torch.inference_mode(False):
