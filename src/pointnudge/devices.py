@@ -52,7 +52,7 @@ def float32(device: torch.device) -> Iterator[None]:
 
 
 def _turn_off_tf32(stack: ExitStack) -> None:
-    """Torch has a switch per operation, and older general ones. It refuses to read those while the two kinds disagree."""
+    """Torch has a switch per operation, and older general ones, which it refuses to read while the two disagree."""
     backends = torch.backends
     operations = {backends.cuda: ["matmul"], backends.cudnn: ["conv", "rnn"], backends.mkldnn: ["matmul", "conv"]}
     switches = [getattr(backend, name) for backend, names in operations.items() for name in names]
