@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint bench gpu
 
 demo: .venv/installed
-	$(BIN)/pointnudge audit
+	$(BIN)/pointnudge audit --limit 16 --cloud-points 256
 
 test: .venv/installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
