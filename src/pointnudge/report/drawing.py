@@ -49,17 +49,19 @@ def styled() -> Iterator[None]:
         yield
 
 
-def line(axes: Axes, x: Sequence[Any], scores: Sequence[Mapping[str, Any]], name: str, number: int | None) -> None:
-    """A measure with its interval, if it is a rate. Without a `number` it is a grey reference."""
+def line(
+    axes: Axes, x: Sequence[Any], scores: Sequence[Mapping[str, Any]], name: str, number: int | None, band: bool = True
+) -> None:
+    """A measure with its interval, if it is a rate: a `band` or bars. Without a `number` it is a grey reference."""
     colour = "#777777" if number is None else COLOURS[number % len(COLOURS)]
     values, low, high = (np.array([each[end] for each in scores], dtype=float) for end in ("value", "low", "high"))
     marker, dashes = (".", "--") if number is None else (_MARKERS[number % len(_MARKERS)], "-")
     axes.plot(x, values, color=colour, marker=marker, linestyle=dashes, markersize=4, linewidth=1.4, label=name)
     if np.isfinite(low).any():
-        if len(x) > 1:
+        if band and len(x) > 1:
             axes.fill_between(x, low, high, color=colour, alpha=0.12, linewidth=0)
         else:
-            axes.vlines(x, low, high, color=colour, alpha=0.25, linewidth=6)
+            axes.vlines(x, low, high, color=colour, alpha=0.25, linewidth=6 if band else 1.5)
         axes.set_ylim(-0.02, 1.02)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
 

@@ -13,6 +13,8 @@ from pointnudge.report.drawing import COLOURS, labelled_lines, line, log_x, styl
 from pointnudge.report.layout import separating
 from pointnudge.report.names import Names, heading
 
+_MOST_BANDS = 3  # more of them would blend into one
+
 
 @styled()
 def planned_figure(results: Results, spec: Record) -> Figure:
@@ -23,7 +25,7 @@ def planned_figure(results: Results, spec: Record) -> Figure:
     named = [spec["x"], *spec["series"], *spec["panels"]]
     spec = spec | {"series": spec["series"] + separating(results, records, named)}
     panels = [(key, part, name) for key, part in grouped(records, spec["panels"]).items() for name in spec["measures"]]
-    across = len(spec["measures"]) if len(spec["measures"]) > 1 else min(len(panels), 3)
+    across = len(spec["measures"]) if len(spec["measures"]) > 1 else 2 if len(panels) == 4 else min(len(panels), 3)
     down, series = ceil(len(panels) / across), list(grouped(records, spec["series"]))
     figure = Figure(figsize=(max(3.4 * across, 5.5), 2.9 * down + 0.5), layout="constrained")
     for number, (key, members, measure) in enumerate(panels):
@@ -32,7 +34,7 @@ def planned_figure(results: Results, spec: Record) -> Figure:
             x = [_position(names, spec["x"], record[spec["x"]]) for record in points]
             ends = {"value": measure, "low": f"{measure}_low", "high": f"{measure}_high"}
             scores = [{end: record.get(column) for end, column in ends.items()} for record in points]
-            line(axes, x, scores, _named(names, spec["series"], name), series.index(name))
+            line(axes, x, scores, _named(names, spec["series"], name), series.index(name), len(series) <= _MOST_BANDS)
         if spec["log"]:
             log_x(axes, sorted({record[spec["x"]] for record in members}))
         elif isinstance(x[0], str):
