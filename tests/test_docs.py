@@ -6,12 +6,15 @@ language is saved under that name.
 
 import doctest
 import importlib
+import inspect
 import re
 import shlex
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+import pointnudge as pn
 from pointnudge.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -51,3 +54,10 @@ def test_links_lead_somewhere():
 def test_docstring_examples(name):
     failed, attempted = doctest.testmod(importlib.import_module(f"pointnudge.{name}"))
     assert attempted and not failed
+
+
+def test_every_public_name_has_a_signature():
+    """Annotations are evaluated when help or an editor asks for them, so each name in them must exist then."""
+    public = [each for each in map(partial(getattr, pn), pn.__all__) if callable(each)]
+    methods = [method for each in public for _, method in inspect.getmembers(each, inspect.isfunction)]
+    assert len([inspect.signature(each) for each in public + methods if each is not pn.PointnudgeError]) > 100

@@ -18,7 +18,7 @@ class Detections(NamedTuple):
     scores: Tensor  # (M,), from 0 to 1
     labels: Tensor  # (M,), numbered from 0
 
-    def chosen(self, rows: Tensor) -> "Detections":
+    def chosen(self, rows: Tensor) -> Detections:
         return Detections(self.boxes[rows], self.scores[rows], self.labels[rows])
 
 

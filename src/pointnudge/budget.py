@@ -44,7 +44,7 @@ class Budget:
         for name, value in self.limits().items():
             try:
                 numbers = as_tensor(value).detach().cpu().double()
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 raise PointnudgeError(f"budget {name} must be a number, not {value!r}") from None
             single = numbers.ndim == 0
             if not (single or (name == "l2" and numbers.ndim == 1)):
@@ -57,7 +57,7 @@ class Budget:
             object.__setattr__(self, name, clean)
 
     @classmethod
-    def parse(cls, given: Any) -> "Budget":
+    def parse(cls, given: Any) -> Budget:
         """A budget from a table of limits, as files and the command line write it."""
         if isinstance(given, Budget):
             return given
@@ -83,7 +83,7 @@ class Budget:
     def __repr__(self) -> str:
         return f"Budget({self if self.limits() else ''})"
 
-    def __getitem__(self, rows: Tensor) -> "Budget":
+    def __getitem__(self, rows: Tensor) -> Budget:
         return replace(self, l2=self.l2[rows.cpu()]) if isinstance(self.l2, Tensor) else self
 
     @torch.no_grad()

@@ -59,7 +59,7 @@ class Following(NamedTuple):
     columns: slice
     slopes: Tensor
 
-    def of(self, rows: Tensor) -> "Following":
+    def of(self, rows: Tensor) -> Following:
         return Following(self.columns, self.slopes[rows])
 
 

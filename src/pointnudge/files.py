@@ -55,7 +55,7 @@ def recorded_outputs(folder: Path) -> dict[str, str]:
     """The hash of each file that `write_output` wrote into `folder`, by its name there."""
     try:
         recorded = dict(json.loads((folder / MANIFEST).read_bytes()))
-    except (FileNotFoundError, ValueError, TypeError):
+    except FileNotFoundError, ValueError, TypeError:
         return {}
     return {name: digest for name, digest in recorded.items() if not Path(name).anchor and ".." not in Path(name).parts}
 

@@ -25,10 +25,10 @@ class Goal:
     targets: Tensor | None = None
     task: Task = CLASSIFICATION
 
-    def __getitem__(self, rows: Tensor) -> "Goal":
+    def __getitem__(self, rows: Tensor) -> Goal:
         return Goal(self.labels[rows], None if self.targets is None else self.targets[rows], self.task)
 
-    def fitted(self, size: int, device: torch.device) -> "Goal":
+    def fitted(self, size: int, device: torch.device) -> Goal:
         """This goal on `device`, for clouds that have `size` points without their padding."""
         targets = None if self.targets is None else self.task.fitted(self.targets, size).to(device)
         return Goal(self.task.fitted(self.labels, size).to(device), targets, self.task)

@@ -24,7 +24,7 @@ class Rate:
         return "–" if self.value is None else f"{self.value:.1%} ({self.low:.0%}–{self.high:.0%})"
 
     @classmethod
-    def over(cls, counts: Tensor | np.ndarray, totals: Tensor | np.ndarray | None, of: str) -> "Rate":
+    def over(cls, counts: Tensor | np.ndarray, totals: Tensor | np.ndarray | None, of: str) -> Rate:
         """The rate from each cloud's count and total, with Wilson's interval.
 
         A cloud's points are not independent, so with many to a cloud the interval is that of the

@@ -33,10 +33,10 @@ class Draws:
         self._streams, self._device = streams, device
 
     @classmethod
-    def seeded(cls, seeds: Tensor, device: torch.device) -> "Draws":
+    def seeded(cls, seeds: Tensor, device: torch.device) -> Draws:
         return cls([np.random.default_rng(seed) for seed in seeds.tolist()], device)
 
-    def __getitem__(self, rows: Tensor) -> "Draws":
+    def __getitem__(self, rows: Tensor) -> Draws:
         """The same streams, not copies, for some of the clouds."""
         return Draws([self._streams[row] for row in rows.tolist()], self._device)
 

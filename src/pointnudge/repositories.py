@@ -18,7 +18,7 @@ PREFIX = "pointnudge_user_"
 
 _LEVELS = 3  # how far above a file its repository may begin, where no .git folder says
 _INSTALLED = (*{sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")}, str(Path(__file__).parent))
-_known: dict[Path, "Repository"] = {}
+_known: dict[Path, Repository] = {}
 
 
 def _is_private(folder: Path) -> bool:
@@ -83,7 +83,7 @@ class Repository:
         return Repository, (self.folder, self.first, self.last, self.stood_in, self.absent)
 
     @classmethod
-    def at(cls, folder: Path) -> "Repository":
+    def at(cls, folder: Path) -> Repository:
         """The repository around `folder`. If one of its files has changed, all of them will be imported afresh."""
         if (known := _known.get(folder)) and all(_content(file) == old for file, old in known._contents.items()):
             return known

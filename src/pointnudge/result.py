@@ -119,7 +119,7 @@ class Result:
             )
         return self._measured[name]
 
-    def updated(self, rows: Tensor, new: "Result", chosen: Tensor) -> "Result":
+    def updated(self, rows: Tensor, new: Result, chosen: Tensor) -> Result:
         """This result after `new` attacked its `rows` again: those `chosen` (a mask) are replaced, and costs add up."""
         changes: dict[str, Any] = {
             name: self.measure(name).index_add(0, rows, new.measure(name)) for name in (*COSTS, "seconds")
@@ -134,7 +134,7 @@ class Result:
         changes |= {"attack": new.attack, "budget": new.budget}
         return replace(self, points=points[:, : int(lengths.max())], lengths=unequal(lengths), notes=notes, **changes)
 
-    def described(self, data: Dataset) -> "Result":
+    def described(self, data: Dataset) -> Result:
         """This result with the class names, cloud names and frames of the data it was made from."""
         return replace(self, classes=data.classes, names=data.names, up=data.up, frames=torch.tensor(data.frames))
 
@@ -149,7 +149,7 @@ class Result:
         } | {"format_version": np.array(FORMAT_VERSION)}
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Result":
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Result:
         values: dict[str, Any] = {}
         for each in fields(cls):
             if (array := arrays.get(_KEYS.get(each.name, each.name))) is not None:
@@ -166,7 +166,7 @@ class Result:
         write_arrays(Path(path), self.arrays(metrics))
 
     @classmethod
-    def load(cls, path: str | Path) -> "Result":
+    def load(cls, path: str | Path) -> Result:
         arrays = read_arrays(Path(path))
         if "format_version" not in arrays:
             raise PointnudgeError(f"{path}: not a result of pointnudge's; it has {', '.join(arrays)}")

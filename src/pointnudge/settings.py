@@ -47,7 +47,7 @@ class Settings(BaseModel):
         return cls.__name__.lower()
 
     @classmethod
-    def _parts(cls) -> dict[str, "Settings"]:
+    def _parts(cls) -> dict[str, Settings]:
         return {name: each.default for name, each in cls.model_fields.items() if each.json_schema_extra == _PART}
 
     @classmethod

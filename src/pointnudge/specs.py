@@ -24,7 +24,7 @@ class Method(Settings):
         return dict(sorted(found.items()))
 
     @classmethod
-    def parse(cls, spec: "str | Self") -> Self:
+    def parse(cls, spec: str | Self) -> Self:
         """A method from `name` or `name:key=value,key=value`, where the name may be `file.py:Class`."""
         if isinstance(spec, cls):
             return spec

@@ -107,7 +107,7 @@ def test_a_classifier_learns_from_intensity(tmp_path):
 def test_an_own_model_is_trained_as_a_copy_that_its_own_code_loads(name, tmp_path):
     model = Tiny(3)
     pn.train(model, DATA, tmp_path / name, epochs=20, batch=12, rate=0.02)
-    assert all(map(torch.equal, model.state_dict().values(), Tiny(3).state_dict().values()))
+    assert all(map(torch.equal, model.state_dict().values(), Tiny(3).state_dict().values(), strict=True))
     model.load_state_dict(torch.load(tmp_path / name) if name.endswith(".pt") else load_file(tmp_path / name))
     assert (pn.Victim(model).predict(DATA.points) == DATA.labels).float().mean() > 0.9
     with pytest.raises(pn.PointnudgeError, match=r"file\.py:factory"):

@@ -87,7 +87,7 @@ def _held_to_budget(method: Attack, problem: Problem, xyz: Any) -> Tensor:
     xyz, extra = xyz.detach().float(), xyz.shape[1] - clean.shape[1]
     if extra and method.changes != (done := "adds" if extra > 0 else "removes"):
         raise PointnudgeError(f"{name} {done} points, so its class must say changes = {done!r}")
-    if method.changes == "removes" and not all(map(_is_part, xyz, clean)):
+    if method.changes == "removes" and not all(map(_is_part, xyz, clean, strict=True)):
         raise PointnudgeError(f"{name} removes points, but returned points that the cloud never had, or had less often")
     if method.changes == "adds":
         xyz = torch.cat([clean, xyz[:, clean.shape[1] :]], 1)

@@ -15,7 +15,7 @@ from pointnudge.surface import Surface
 class _NearSurface(Variables):
     jitter = 1e-3
 
-    def __init__(self, problem: Problem, attack: "GeoA3") -> None:
+    def __init__(self, problem: Problem, attack: GeoA3) -> None:
         super().__init__(problem)
         self._attack, self._surface = attack, Surface(problem.points, problem.channels, attack.neighbours)
 

@@ -49,7 +49,7 @@ class Usage:
     checked: bool = False
 
     @classmethod
-    def fresh(cls, seeds: Tensor) -> "Usage":
+    def fresh(cls, seeds: Tensor) -> Usage:
         zeros = torch.zeros_like(seeds)
         return cls(seeds, zeros, zeros.clone(), zeros.float(), zeros.bool())
 
@@ -73,7 +73,7 @@ class Problem:
     def __len__(self) -> int:
         return len(self.points)
 
-    def __getitem__(self, rows: Tensor) -> "Problem":
+    def __getitem__(self, rows: Tensor) -> Problem:
         """The problem for some clouds, chosen by row numbers or a mask."""
         rows = (rows.nonzero()[:, 0] if rows.dtype == torch.bool else rows).cpu()
         return replace(
@@ -88,7 +88,7 @@ class Problem:
             cache=None if self.cache is None else self.cache[rows],
         )
 
-    def cached(self) -> "Problem":
+    def cached(self) -> Problem:
         """This problem, prepared for many passes that name their `moved` points. That costs a few passes."""
         return replace(self, cache=self.victim.pooling_cache(self.points, self.movable))
 

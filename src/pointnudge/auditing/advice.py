@@ -28,7 +28,7 @@ class Invocation:
     out: Path
     has_training_split: bool = True  # or no splits at all, so that `harden` and `train` can make one
 
-    def for_training(self) -> "Invocation":
+    def for_training(self) -> Invocation:
         return self if self.has_training_split else replace(self, data=(_TRAINING_DATA, *self.data[1:]))
 
 

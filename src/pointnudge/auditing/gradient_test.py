@@ -52,7 +52,7 @@ class _Probe(Attack):
         xyz = clean.clone().requires_grad_()
         try:
             gradient = problem.gradient(problem.goal.margin(problem.scores(xyz)), xyz)
-        except (NoGradient, NaNGradient):
+        except NoGradient, NaNGradient:
             gradient = torch.zeros_like(clean)
         share = _TINY * (not problem.victim.random)  # a random victim's gradient is a mean over other draws
         slopes = Slopes(

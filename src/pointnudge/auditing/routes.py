@@ -57,7 +57,7 @@ def access_to(bare: Victim, defenses: Route, sample: Dataset, step: float) -> Ac
     for route, adaptation in _candidates(bare, defenses):
         try:
             slopes = measured_slopes(bare.behind(*route), sample, step)
-        except (PointnudgeError, RuntimeError):  # the model cannot run that way, for instance an in-place step
+        except PointnudgeError, RuntimeError:  # the model cannot run that way, for instance an in-place step
             continue
         if fault_of(slopes) is None and (fault or slopes.gain.sum() > _BETTER * own.gain.sum()):
             return replace(access, routes=[route, *routes], sound=True, adaptation=adaptation)

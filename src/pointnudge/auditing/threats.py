@@ -97,7 +97,7 @@ class Threat(Settings):
             and (attack.access != "white-box" or self.needs_gradients or self.transfer)
         )
 
-    def with_attacks(self, attacks: Sequence[Attack]) -> "Threat":
+    def with_attacks(self, attacks: Sequence[Attack]) -> Threat:
         """This threat, with those of `attacks` that suit it after its own."""
         return self.model_copy(update={"attacks": [*self.attacks, *filter(self.suits, attacks)]})
 

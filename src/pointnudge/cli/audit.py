@@ -56,7 +56,7 @@ def _threats(named: list[str], suite: Path | None) -> list[Any] | None:
     return [own.get(name, name) for name in names] or None
 
 
-def _why_it_fails(results: "Results", floor: float) -> str | None:
+def _why_it_fails(results: Results, floor: float) -> str | None:
     assert results.audit is not None
     if not results.audit["trusted"]:
         return "the audit is not trusted"

@@ -81,7 +81,7 @@ class ModelOptions:
     iou: Iou = None
     threshold: Threshold = None
 
-    def victim(self, model: str) -> "Victim":
+    def victim(self, model: str) -> Victim:
         from pointnudge.victims.construction import parse_arguments
         from pointnudge.victims.loading import load_model
 

@@ -57,7 +57,7 @@ class Inputs(ModelOptions):
     ignore_label: IgnoreLabel = None
     seed: Seed = 0
 
-    def data(self, path: Path | None) -> "Source":
+    def data(self, path: Path | None) -> Source:
         """The clouds that the options choose, before they are fitted to a model."""
         from pointnudge.data import open_data
         from pointnudge.data.selection import class_names, drawn, of_classes
@@ -72,7 +72,7 @@ class Inputs(ModelOptions):
             source = of_classes(source, class_names(self.classes))
         return source if self.limit is None else drawn(source, self.limit, self.seed, self.balanced)
 
-    def load(self, model: str, path: Path | None) -> tuple["Victim", "Source"]:
+    def load(self, model: str, path: Path | None) -> tuple[Victim, Source]:
         """The model, and the clouds in the frame that it expects."""
         from pointnudge.detection import DETECTION
         from pointnudge.evaluation.frames import framed_for
@@ -84,7 +84,7 @@ class Inputs(ModelOptions):
             return victim, examples_for(victim, source, self.limit, self.seed)
         return victim, examples_for(victim, framed_for(victim, self.data(path)))
 
-    def _unrestricted(self, model: str) -> "Victim | None":
+    def _unrestricted(self, model: str) -> Victim | None:
         """A classifier left with one class could not be wrong, so a single name chooses among the data alone."""
         from pointnudge.data.selection import class_names
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 _CLASSES = 4
 
 
-def print_audit(results: "Results", out: Path) -> None:
+def print_audit(results: Results, out: Path) -> None:
     """Print the tables, and then the verdict, which stays on the screen."""
     from pointnudge.report.audit_tables import class_table, further_tables, threat_table
     from pointnudge.report.verdict import verdict

@@ -104,7 +104,7 @@ def print_notes(notes: Iterable[str]) -> None:
         print_error(f"note: {note}")
 
 
-def print_table(table: "Table") -> None:
+def print_table(table: Table) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table as RichTable

@@ -15,7 +15,7 @@ Epochs = Annotated[int | None, Option(help="[default: the recipe's]")]
 RecipeChanges = Annotated[str, Option(metavar="KEY=VALUE,…", help="Other changes, such as rate=1e-3,batch=32.")]
 
 
-def print_epoch(epoch: "Epoch") -> None:
+def print_epoch(epoch: Epoch) -> None:
     if sys.stderr.isatty():
         print(epoch, file=sys.stderr)
 

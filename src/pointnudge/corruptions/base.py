@@ -43,7 +43,7 @@ class Corruption(Method):
         return (cls.__doc__ or "").partition("\n")[0]
 
     @classmethod
-    def parse(cls, spec: "str | Self") -> Self:
+    def parse(cls, spec: str | Self) -> Self:
         """As for any SPEC. The benchmarks' names have underscores, and hyphens serve as well."""
         if isinstance(spec, str):
             name, colon, settings = spec.partition(":")

@@ -22,16 +22,16 @@ class Cloud:
     def __len__(self) -> int:
         return len(self.xyz)
 
-    def moved(self, xyz: np.ndarray, stray: np.ndarray | bool = False) -> "Cloud":
+    def moved(self, xyz: np.ndarray, stray: np.ndarray | bool = False) -> Cloud:
         """The same points at `xyz`. Those marked `stray` have left their surface."""
         return replace(self, xyz=xyz, stray=self.stray | stray)
 
-    def kept(self, rows: np.ndarray) -> "Cloud":
+    def kept(self, rows: np.ndarray) -> Cloud:
         """The points at `rows`: a mask, or indices in any order and with repeats."""
         normals, intensity = (None if each is None else each[rows] for each in (self.normals, self.intensity))
         return Cloud(self.xyz[rows], self.source[rows], self.stray[rows], self.up, normals, intensity)
 
-    def added(self, xyz: np.ndarray, near: np.ndarray | None = None) -> "Cloud":
+    def added(self, xyz: np.ndarray, near: np.ndarray | None = None) -> Cloud:
         """With more points at the end. They sample the surface at the rows `near`; without that, they are stray."""
         rows = np.zeros(len(xyz), int) if near is None else near
         longer = self.kept(np.concatenate([np.arange(len(self)), rows]))
@@ -40,7 +40,7 @@ class Cloud:
             longer.source[len(self) :], longer.stray[len(self) :] = -1, True
         return longer
 
-    def warped(self, warp: Callable[[np.ndarray], np.ndarray]) -> "Cloud":
+    def warped(self, warp: Callable[[np.ndarray], np.ndarray]) -> Cloud:
         """Under a smooth map from points (M, 3) to points. Normals stay normal to the warped surface."""
         xyz = warp(self.xyz)
         if self.normals is None:
@@ -50,7 +50,7 @@ class Cloud:
         cofactors = np.cross(np.roll(along, -1, 1), np.roll(along, -2, 1))
         return replace(self, xyz=xyz, normals=directions(np.einsum("ni,nij->nj", self.normals, cofactors)))
 
-    def transformed(self, matrix: np.ndarray) -> "Cloud":
+    def transformed(self, matrix: np.ndarray) -> Cloud:
         """With rows of xyz multiplied by `matrix`."""
         return self.warped(lambda xyz: xyz @ matrix)
 
@@ -59,7 +59,7 @@ class Cloud:
         distances = np.square(self.xyz - self.xyz[row]).sum(1)
         return np.argpartition(distances, min(count, len(self) - 1))[:count]
 
-    def without(self, rows: np.ndarray) -> "Cloud":
+    def without(self, rows: np.ndarray) -> Cloud:
         return self.kept(np.delete(np.arange(len(self)), rows))
 
 

@@ -63,7 +63,7 @@ class Dataset:
     task: Task | None = None
     frame: str = ""
     digests: tuple[str, ...] = ()
-    origin: "Source | None" = field(default=None, init=False)
+    origin: "Source | None" = field(default=None, init=False)  # noqa: UP037 - unquoted, inspect.signature fails
 
     def __post_init__(self) -> None:
         for name, dtype in (
@@ -94,7 +94,7 @@ class Dataset:
         classes = self.classes and len(self.classes)
         return f"Dataset(points={tuple(self.points.shape)}, {labels=}, {classes=}, up={self.up!r})"
 
-    def take(self, indices: Indices) -> "Dataset":
+    def take(self, indices: Indices) -> Dataset:
         """The clouds at `indices`, in that order, padded no further than the largest of them."""
         rows = rows_of(indices, len(self))
         lengths = None if self.lengths is None else self.lengths[rows]
@@ -111,7 +111,7 @@ class Dataset:
             digests=tuple(self.digests[row] for row in rows) if self.digests else (),
         )
 
-    def relabelled(self, classes: Sequence[str] | None) -> "Dataset":
+    def relabelled(self, classes: Sequence[str] | None) -> Dataset:
         """The same clouds with labels and targets numbered as in a model's `classes`.
 
         Names match whatever their case, spaces and underscores. Where either side has no names,

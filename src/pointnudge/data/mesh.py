@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from trimesh import Trimesh
 
 
-def _surface(shape: Shape) -> "Trimesh":
+def _surface(shape: Shape) -> Trimesh:
     from trimesh import Trimesh
 
     mesh = Trimesh(shape.points[:, :3], shape.faces, process=False)
@@ -28,7 +28,7 @@ def _surface(shape: Shape) -> "Trimesh":
     return mesh
 
 
-def surface_points(mesh: "Trimesh", count: int, seed: int | np.random.Generator) -> np.ndarray:
+def surface_points(mesh: Trimesh, count: int, seed: int | np.random.Generator) -> np.ndarray:
     """`count` points spread evenly at random over a mesh."""
     from trimesh.sample import sample_surface
 
@@ -50,7 +50,7 @@ def sampled_surface(shape: Shape, count: int, seed: int) -> Shape:
     return Shape(points, notes=notes, channels=XYZ, digest=digest_of(shape.points))
 
 
-def read_mesh(path: str | Path, *, up: str | None = None) -> "Trimesh":
+def read_mesh(path: str | Path, *, up: str | None = None) -> Trimesh:
     """The mesh in an OFF, PLY, OBJ, STL or glTF file: y up, centred on its surface, touching the unit sphere.
 
     Equal vertices are merged, so `is_watertight` holds for a closed mesh in any of the formats.

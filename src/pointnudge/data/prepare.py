@@ -38,10 +38,10 @@ class Shape:
     def is_mesh(self) -> bool:
         return self.faces is not None and len(self.faces) > 0
 
-    def noting(self, *notes: str) -> "Shape":
+    def noting(self, *notes: str) -> Shape:
         return replace(self, notes=(*self.notes, *notes))
 
-    def rows(self, chosen: np.ndarray | slice) -> "Shape":
+    def rows(self, chosen: np.ndarray | slice) -> Shape:
         return replace(self, points=self.points[chosen], labels=None if self.labels is None else self.labels[chosen])
 
 

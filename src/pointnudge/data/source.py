@@ -92,20 +92,20 @@ class Source:
         """Each cloud's class, without reading it; None for segmentation and unlabelled data."""
         return _numbers([entry.label for entry in self.entries])
 
-    def noting(self, *notes: str) -> "Source":
+    def noting(self, *notes: str) -> Source:
         """The same clouds with more to tell the user."""
         return replace(self, notes=(*self.notes, *notes))
 
-    def take(self, indices: Indices) -> "Source":
+    def take(self, indices: Indices) -> Source:
         """The clouds at `indices`, in that order, still unread."""
         return replace(self, entries=[self.entries[row] for row in rows_of(indices, len(self))], pool=())
 
-    def reframed(self, frame: str, points: int | None = None, up: str | None = None) -> "Source":
+    def reframed(self, frame: str, points: int | None = None, up: str | None = None) -> Source:
         """The same clouds as `open_data` would list them with these settings."""
         source = self.requesting(frame=frame, points=points, up=up)
         return replace(source, up="y" if frame == "unit" else up or self.file_up, frame=frame, frame_is="fixed")
 
-    def requesting(self, **settings: Any) -> "Source":
+    def requesting(self, **settings: Any) -> Source:
         """The same entries, read with those of the `settings` of `Request` that are not None."""
         changes = {name: value for name, value in settings.items() if value is not None}
 

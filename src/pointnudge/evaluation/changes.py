@@ -23,12 +23,12 @@ class Change:
     whole: bool = True  # whether these are all of the cloud's points, exactly as the model saw them
 
     @classmethod
-    def between(cls, clean: Tensor, points: Tensor) -> "Change":
+    def between(cls, clean: Tensor, points: Tensor) -> Change:
         origins = sources(points[None, :, :3].contiguous(), clean[None, :, :3].contiguous())[0]
         return cls(clean, points, origins, max(len(points) - len(clean), 0))
 
     @classmethod
-    def around(cls, clean: Tensor, points: Tensor, centre: Tensor, reach: float) -> "Change":
+    def around(cls, clean: Tensor, points: Tensor, centre: Tensor, reach: float) -> Change:
         """The part of a scan that lies within `reach` of `centre`."""
         near_before, near_after = ((each[:, :3] - centre).norm(dim=1) <= reach for each in (clean, points))
         if not near_before.any():
@@ -47,7 +47,7 @@ class Change:
         touched = torch.ones(len(self.clean), dtype=torch.bool).index_fill(0, self.sources, False)
         return touched.index_fill(0, self.sources[self.moved], True)
 
-    def drawable(self) -> "Change":
+    def drawable(self) -> Change:
         """At most `MOST_DRAWN` clean points and what became of them: those that changed, then a seeded draw."""
         if len(self.clean) <= MOST_DRAWN:
             return self

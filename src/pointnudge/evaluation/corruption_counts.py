@@ -24,7 +24,7 @@ class Counts(NamedTuple):
     refusals: np.ndarray  # (corruptions,): why the model would not take the clouds, or ""
 
     @classmethod
-    def joined(cls, parts: Sequence["Counts"]) -> "Counts":
+    def joined(cls, parts: Sequence[Counts]) -> Counts:
         clean, corrupted, refusals = zip(*parts, strict=True)
         reasons = [max(each) for each in zip(*refusals, strict=True)]
         return cls(np.concatenate(clean), np.concatenate(corrupted), np.array(reasons))

@@ -50,7 +50,7 @@ class Results:
         write_text(path, json.dumps(self.as_json(), allow_nan=False))
 
     @classmethod
-    def load(cls, path: str | Path) -> "Results":
+    def load(cls, path: str | Path) -> Results:
         """The results in a run folder, or in its `results.json`."""
         path = Path(path, "results.json") if Path(path).is_dir() else Path(path)
         try:

@@ -91,7 +91,7 @@ def remembered(store: Store, shard: str, key: str, victim: Victim, some: Dataset
         if same_response(stored := store.read(shard, key), answers):
             store.checked.add(store.path(shard, key))
             return stored
-    except (PointnudgeError, KeyError):  # missing or damaged
+    except PointnudgeError, KeyError:  # missing or damaged
         pass
     store.write(shard, key, arrays := work() | answers)
     return arrays

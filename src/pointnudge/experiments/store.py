@@ -80,5 +80,5 @@ class Store:
             content = json.loads((self.folder / RECORD).read_bytes())
             ours = len(content) == 1 or "pointnudge" in content["versions"]
             return content if ours and isinstance(content["format_version"], int) else None
-        except (OSError, ValueError, LookupError, TypeError):
+        except OSError, ValueError, LookupError, TypeError:
             return None

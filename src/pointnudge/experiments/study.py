@@ -33,15 +33,15 @@ class AttackStep:
     budget: Budget = field(default_factory=lambda: Budget(points=0, radius=0.0))
     targeted: bool = False
     through: tuple[Defense, ...] = ()
-    after: tuple["AttackStep", ...] = ()  # clouds that these fooled are kept as they left them
-    match: "AttackStep | None" = None  # its L2 size on each cloud is added to the budget
+    after: tuple[AttackStep, ...] = ()  # clouds that these fooled are kept as they left them
+    match: AttackStep | None = None  # its L2 size on each cloud is added to the budget
 
     @property
     def is_clean(self) -> bool:
         return self.budget.points == 0
 
     @property
-    def needs(self) -> tuple["AttackStep", ...]:
+    def needs(self) -> tuple[AttackStep, ...]:
         return self.after if self.match is None else (*self.after, self.match)
 
 

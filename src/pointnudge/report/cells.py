@@ -60,17 +60,17 @@ class Table:
         marked = any(cell.best for row in self.rows for cell in row)
         return f"{self.note} Bold marks {self.bold}.".strip() if marked else self.note
 
-    def without_intervals(self) -> "Table":
+    def without_intervals(self) -> Table:
         return replace(self, rows=[[replace(cell, interval="") for cell in row] for row in self.rows])
 
-    def part(self, columns: Iterable[int]) -> "Table":
+    def part(self, columns: Iterable[int]) -> Table:
         """The columns that name the rows, and those of the figures that are numbered in `columns`."""
         kept = [*range(self.keys), *columns]
         return replace(
             self, headings=[self.headings[n] for n in kept], rows=[[row[n] for n in kept] for row in self.rows]
         )
 
-    def parts(self, count: int) -> list["Table"]:
+    def parts(self, count: int) -> list[Table]:
         """`count` narrower tables that hold all the columns between them."""
         figures = range(self.keys, len(self.headings))
         ends = [-(-len(figures) * n // count) for n in range(count + 1)]

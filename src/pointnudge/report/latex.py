@@ -88,4 +88,4 @@ def latex(table: Table) -> str:
     caption = " ".join([f"{title}.", *notes])
     pages = [page for part in parts for page in part.pages(caption)]
     captions = [caption, *(f"{title}, continued ({n} of {len(pages)})." for n in range(2, len(pages) + 1))]
-    return "% Needs \\usepackage{booktabs}.\n" + "\n".join(map(_float, pages, captions))
+    return "% Needs \\usepackage{booktabs}.\n" + "\n".join(map(_float, pages, captions, strict=True))

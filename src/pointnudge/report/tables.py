@@ -78,7 +78,7 @@ def _planned_table(results: Results, spec: Record, layout: Layout, caption: str)
     names, measures = Names(results), spec["measures"]
     columns = [(key, name) for key in grouped(layout.records, layout.columns) for name in measures]
     headings = [
-        ", ".join([*map(names, layout.columns, key), *[heading(name)] * (len(measures) > 1 or not key)])
+        ", ".join([*map(names, layout.columns, key, strict=True), *[heading(name)] * (len(measures) > 1 or not key)])
         for key, name in columns
     ]
     about = _about(results, layout, measures)

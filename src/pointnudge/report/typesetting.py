@@ -79,7 +79,7 @@ class Arrangement:
     def height(self) -> float:
         return sum(map(self.row_height, self.table.rows)) + sum(self.title_height(rows[0]) for rows in self.blocks())
 
-    def pages(self, caption: str) -> Iterator["Arrangement"]:
+    def pages(self, caption: str) -> Iterator[Arrangement]:
         """Parts that each fit a page with `caption`, cut between blocks where that is possible."""
         room = (
             _HEIGHT - max(len(heading_lines(each)) for each in self.table.headings) - 1.55 * ceil(width(caption) / 34)
@@ -108,8 +108,8 @@ def _column_widths(table: Table) -> list[float]:
             interval = width(f"({cell.interval})") + 0.2 if cell.interval else 0
             needed.append(width(figure(cell)) * (1.2 if cell.best else 1) + interval)
         for line in under(row[table.keys :]):
-            needed[table.keys - 1 :] = map(max, needed[table.keys - 1 :], map(width, line))
-        widths = [*map(max, widths, needed)]
+            needed[table.keys - 1 :] = map(max, needed[table.keys - 1 :], map(width, line), strict=True)
+        widths = [*map(max, widths, needed, strict=True)]
     return widths
 
 

@@ -61,7 +61,7 @@ class Recipe(Settings):
                 )
         return against
 
-    def revised(self, adversary: str | None = None, budget: Any = None, **changes: Any) -> "Recipe":
+    def revised(self, adversary: str | None = None, budget: Any = None, **changes: Any) -> Recipe:
         """This recipe with `changes`, of which None is none. An `adversary` and its `budget` replace `against`."""
         given = {key: value for key, value in changes.items() if value is not None}
         if budget is not None and adversary is None and len(self.against) != 1:

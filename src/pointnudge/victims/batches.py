@@ -16,7 +16,7 @@ class _PlainBatch(SimpleNamespace):
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
 
-    def to(self, *arguments: Any, **options: Any) -> "_PlainBatch":
+    def to(self, *arguments: Any, **options: Any) -> _PlainBatch:
         items = vars(self).items()
         return _PlainBatch(
             **{key: each.to(*arguments, **options) if torch.is_tensor(each) else each for key, each in items}

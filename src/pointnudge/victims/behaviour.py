@@ -42,7 +42,7 @@ class Behaviour:
     @classmethod
     def measured(
         cls, step: Step, probe: Tensor, generators: Generators, *, random: bool | None = None, coarse: bool = False
-    ) -> "Behaviour":
+    ) -> Behaviour:
         """The behaviour of `step`, which is `coarse` if it computes in 16 bits.
 
         Unless `random` says otherwise, drawing from a generator counts even if the passes agree on the probe.

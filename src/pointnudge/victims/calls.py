@@ -27,7 +27,7 @@ class Call:
     @classmethod
     def found(
         cls, invoke: Invoke, conventions: Sequence[Convention], reading: Reading, probe: Tensor, may_be_modelnet40: bool
-    ) -> "Call":
+    ) -> Call:
         """The first of `conventions` that works on `probe`, or else on its first cloud alone."""
         readings = [reading, replace(reading, classes=len(MODELNET40))] if may_be_modelnet40 else [reading]
         try:

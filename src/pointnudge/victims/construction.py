@@ -24,7 +24,7 @@ def parse_arguments(text: str) -> dict[str, Any]:
             raise PointnudgeError(f"model arguments must be key=value, each key once; {item.strip()!r} is not")
         try:
             arguments[key] = ast.literal_eval(value)
-        except (ValueError, SyntaxError):
+        except ValueError, SyntaxError:
             arguments[key] = _WORDS.get(value.lower(), value)
     return arguments
 

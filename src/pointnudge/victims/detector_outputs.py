@@ -60,7 +60,7 @@ def _described(output: Any) -> str:
 def _numbers(values: Any, name: str, device: torch.device) -> Tensor:
     try:
         return as_tensor(values).to(device, torch.float32)
-    except (TypeError, ValueError, RuntimeError):
+    except TypeError, ValueError, RuntimeError:
         raise PointnudgeError(f"{_EXPECTED}; its {name} are {_described(values)}, not numbers") from None
 
 

@@ -20,7 +20,7 @@ def points_that_fit(scores: Callable[[Tensor], Tensor], clouds: Tensor) -> int:
         points = clouds.detach().clone().requires_grad_()
         try:
             torch.autograd.grad(scores(points).sum(), points)
-        except (RuntimeError, PointnudgeError):  # it has no gradient; any other fault recurs in the pass itself
+        except RuntimeError, PointnudgeError:  # it has no gradient; any other fault recurs in the pass itself
             scores(clouds.detach())
     per_point = max(torch.cuda.max_memory_allocated(device) - held, 1) / clouds.shape[:2].numel()
     free = torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - held

@@ -105,7 +105,7 @@ class Reading:
     classes: int | None = None
     channels_first: bool = False
 
-    def settled(self, output: Any, clouds: int, count: int) -> "Reading":
+    def settled(self, output: Any, clouds: int, count: int) -> Reading:
         """This reading, completed from the `output` for `clouds` clouds of `count` points."""
         if self.kind == "labels":
             return self

@@ -28,7 +28,7 @@ def _imports(source: bytes) -> frozenset[tuple[int, str]]:
     """The number of leading dots and the name of everything that `source` may import, inside functions too."""
     try:
         nodes = list(ast.walk(ast.parse(source)))
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return frozenset()
     found = {(0, alias.name) for node in nodes if isinstance(node, ast.Import) for alias in node.names}
     for node in nodes:

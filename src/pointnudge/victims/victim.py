@@ -217,15 +217,15 @@ class Victim:
         device = choose_device(device)
         return self._with(_device=device) if self.adapter.device in (None, device) else self.copy(device)
 
-    def behind(self, *defenses: str | Defense) -> "Victim":
+    def behind(self, *defenses: str | Defense) -> Victim:
         """This victim with `defenses` in front of it, in the order that a cloud meets them."""
         return self._with(defenses=(*chain(defenses), *self.defenses))
 
-    def undefended(self) -> "Victim":
+    def undefended(self) -> Victim:
         """This victim without the defences that `behind` added."""
         return self._with(defenses=chain([self.model.defense] if isinstance(self.model, Network) else []))
 
-    def judged_over(self, passes: int, *, random: bool = False) -> "Victim":
+    def judged_over(self, passes: int, *, random: bool = False) -> Victim:
         """This victim with another number of passes per verdict, and its model marked random if it is."""
         is_news = random and not self.adapter.is_random
         adapter = replace(self.adapter, random=True, behaviour=None) if is_news else self.adapter
@@ -235,7 +235,7 @@ class Victim:
         """This victim with `clouds` clouds to a pass, or fewer if memory runs out."""
         return self._with(adapter=replace(self.adapter, batch=clouds))
 
-    def restricted(self, classes: str | Sequence[str]) -> "Victim":
+    def restricted(self, classes: str | Sequence[str]) -> Victim:
         """This victim choosing among some of its classes only: "modelnet10", or their names."""
         names = class_names(classes)
         if self.classes is None:

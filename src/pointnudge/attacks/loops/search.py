@@ -37,7 +37,7 @@ class State:
     gradient: Tensor  # (B, P, 3), summed over each clump
     extra: dict[str, Tensor] = field(default_factory=dict)  # for the attack's own use
 
-    def __getitem__(self, rows: Tensor) -> "State":
+    def __getitem__(self, rows: Tensor) -> State:
         kept = {name: values[rows] for name, values in vars(self).items() if name != "extra"}
         return State(**kept, extra={name: values[rows] for name, values in self.extra.items()})
 

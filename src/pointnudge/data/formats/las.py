@@ -45,7 +45,7 @@ def read_las(path: Path, request: Request) -> Shape:
     return _in_metres(shape) if count and _is_in_degrees(reader.header, shape.points) else shape
 
 
-def _is_in_degrees(header: "LasHeader", points: np.ndarray) -> bool:
+def _is_in_degrees(header: LasHeader, points: np.ndarray) -> bool:
     """As its coordinate system says. Without one, degrees show in a cloud far taller than it is wide."""
     if np.abs(points[0, 0]) > 360 or np.abs(points[0, 1]) > 90:
         return False

@@ -46,7 +46,7 @@ def read_pcd(path: Path, request: Request) -> Shape:
     return with_unit_colours(columns.gathered(lambda place: data[fields[place]]))
 
 
-def _pcd_header(lines: Iterator[Line]) -> "MetaData":
+def _pcd_header(lines: Iterator[Line]) -> MetaData:
     from pypcd4 import MetaData
 
     header: dict[str, str] = {}
@@ -61,7 +61,7 @@ def _pcd_header(lines: Iterator[Line]) -> "MetaData":
     return MetaData.parse_header(list(header.values()))
 
 
-def _pcd_records(path: Path, meta: "MetaData", size: int) -> np.ndarray:
+def _pcd_records(path: Path, meta: MetaData, size: int) -> np.ndarray:
     from pypcd4 import PointCloud
 
     limits.check_bytes(size, "its data, unpacked,")

@@ -31,7 +31,7 @@ class Calibration:
     to_image: np.ndarray  # (3, 4), from there to the left colour image
 
     @classmethod
-    def read(cls, path: Path) -> "Calibration":
+    def read(cls, path: Path) -> Calibration:
         if not path.is_file():
             raise PointnudgeError(f"{path}: no such calibration file; a scan needs one, for its labels and its view")
         fields = {key: text.split() for key, _, text in (line.partition(":") for line in read_list(path))}

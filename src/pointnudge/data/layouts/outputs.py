@@ -36,7 +36,7 @@ def _is_export(path: Path) -> bool:
             return False
         with path.open("rb") as stream:
             return bool(sign.search(stream.read(1024)))
-    except (OSError, zipfile.BadZipFile):
+    except OSError, zipfile.BadZipFile:
         return False  # its reader will say what is wrong with it
 
 

@@ -33,7 +33,7 @@ class Solid:
             found = np.concatenate([found, self._exposed(2 * (count - len(found)) + 16, rng)])
         return rng.permutation(found)[:count]
 
-    def normalised(self, rng: np.random.Generator) -> "Solid":
+    def normalised(self, rng: np.random.Generator) -> Solid:
         """The solid centred on a sample of its surface, and scaled to touch the unit sphere."""
         centre = self.sample(_CENTRING_POINTS, rng).mean(axis=0)
         radius = max(part.reach(centre) for part in self.parts)

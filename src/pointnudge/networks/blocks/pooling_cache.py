@@ -18,12 +18,12 @@ class PoolingCache:
 
     @classmethod
     @torch.no_grad()
-    def of(cls, mlp: MLP, clouds: Tensor, moving: int) -> "PoolingCache":
+    def of(cls, mlp: MLP, clouds: Tensor, moving: int) -> PoolingCache:
         """One more per channel than there are `moving` points, so that one always stays."""
         values, points = zip(*(mlp(cloud).topk(moving + 1, 0) for cloud in clouds), strict=True)
         return cls(torch.stack(values).to(clouds.dtype), torch.stack(points))
 
-    def __getitem__(self, rows: Tensor) -> "PoolingCache":
+    def __getitem__(self, rows: Tensor) -> PoolingCache:
         return PoolingCache(self.values[rows], self.points[rows])
 
     def max(self, mlp: MLP, clouds: Tensor, moved: Tensor) -> Tensor:

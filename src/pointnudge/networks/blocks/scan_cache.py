@@ -51,16 +51,16 @@ class Graph:
         """How often the scan holds the point with each of `keys`."""
         return self._sorted_keys.searchsorted(keys, "right") - self._sorted_keys.searchsorted(keys)
 
-    def changed_points(self, other: "Graph", among: Tensor | slice = slice(None)) -> Tensor:
+    def changed_points(self, other: Graph, among: Tensor | slice = slice(None)) -> Tensor:
         """The points (D, 3) that `other` has gained or lost. It may be a crop, of this scan's points `among`."""
         keys = self.keys[among.cpu().numpy() if isinstance(among, Tensor) else among]
         return torch.cat([self.points[among][other.copies(keys) == 0], other.points[self.copies(other.keys) == 0]])
 
-    def lacking_in(self, other: "Graph") -> Tensor:
+    def lacking_in(self, other: Graph) -> Tensor:
         """Which of this graph's vertices are not vertices of `other`."""
         return torch.from_numpy(~np.isin(self._vertex_keys, other._vertex_keys)).to(self.points.device)
 
-    def carried(self, values: Tensor, other: "Graph") -> Tensor:
+    def carried(self, values: Tensor, other: Graph) -> Tensor:
         """`values`, one for each of this graph's vertices, for those of `other`. New vertices get arbitrary ones."""
         order = self._vertex_keys.argsort()
         return values[order[self._vertex_keys.searchsorted(other._vertex_keys, sorter=order) % len(order)]]
@@ -77,7 +77,7 @@ class ScanCache:
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return ScanCache, ()
 
-    def valid_for(self, network: nn.Module) -> "ScanCache":
+    def valid_for(self, network: nn.Module) -> ScanCache:
         """This cache, emptied if the network's weights have changed or moved."""
         weights = [(each.data_ptr(), float(each.detach().sum())) for each in network.parameters()]
         if weights != self._weights:

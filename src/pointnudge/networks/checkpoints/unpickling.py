@@ -21,7 +21,7 @@ class Inert(dict):
     def __hash__(self) -> int:  # type: ignore[override]
         return id(self)
 
-    def __call__(self, *arguments: Any) -> "Inert":
+    def __call__(self, *arguments: Any) -> Inert:
         return Inert()
 
     def __setstate__(self, state: Any) -> None: ...

@@ -20,7 +20,7 @@ _NOT_FOR_INFERENCE = (
 class _Absent(ModuleType):
     """A library from which any name can be imported, and none can be used."""
 
-    def __getattr__(self, name: str) -> "_Absent":
+    def __getattr__(self, name: str) -> _Absent:
         if name.startswith("__"):
             raise AttributeError(name)
         return _Absent(f"{self.__name__}.{name}")
