@@ -80,7 +80,7 @@ def test_segmenters(device, name):
 
 def test_audit_and_certificate(device):
     results = pn.audit(
-        pn.load_model("pointnet", device=device), pn.load_data(limit=2), level="small", threats=["dense"]
+        pn.load_model("pointnet", device=device), pn.load_data(limit=2, points=256), level="small", threats=["dense"]
     )
     assert results.robust_accuracy.total == 2
     found, expected = (pn.certify(pn.load_model("pointnet-voter", device=on), DATA, points=1) for on in (device, "cpu"))

@@ -217,3 +217,9 @@ def test_a_file_that_uses_torchscript_and_pytorch_geometric(tmp_path):
         "        return doubled(global_max_pool(data.pos, data.batch))\n"
     )
     torch.testing.assert_close(pn.load_model(f"{tmp_path}/net.py:Net")(POINTS), 2 * POINTS.amax(1))
+
+
+def test_an_exported_program_is_named_and_not_run(tmp_path):
+    torch.export.save(torch.export.export(torch.nn.Linear(3, 2), (POINTS,)), tmp_path / "model.pt2")
+    with pytest.raises(pn.PointnudgeError, match=r"torch\.export\.load"):
+        pn.load_model(tmp_path / "model.pt2")

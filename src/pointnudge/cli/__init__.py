@@ -75,6 +75,5 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> None:
     keep_freed_memory()
-    atexit.register(gc.freeze)  # or Python's last collections would walk through all of PyTorch's objects
     with terminal.session():
         app(arguments, prog_name="pointnudge")

@@ -91,6 +91,16 @@ def load_model(
     return (victim if names is None or names == victim.classes else victim.restricted(names)).on(device)
 
 
+# By a file that only such an archive holds: what it is, and what to give in its place.
+_PROGRAMS = {
+    "constants.pkl": ("TorchScript", "pass the model's class as file.py:Class with --weights, or export it to ONNX"),
+    "archive_format": (
+        "a program from torch.export",
+        "if you trust it, pass file.py:factory, where the factory returns torch.export.load(FILE).module()",
+    ),
+}
+
+
 def _starting_at_random(victim: Victim) -> Victim:
     modules = victim.model.modules() if isinstance(victim.model, nn.Module) else ()
     groupings = [module for module in modules if isinstance(module, Grouping)]
@@ -121,11 +131,9 @@ def _from_file(model: str | Path, arguments: dict[str, Any], names: Names, setti
         return _wrapped(exported, str(model), names, exported.declared() | settings)
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
-            if any(name.endswith("/constants.pkl") for name in archive.namelist()):
-                raise PointnudgeError(
-                    f"{path} is TorchScript, which is code, and files are never run: pass the model's class "
-                    "as file.py:Class with --weights, or export it to ONNX"
-                )
+            for member in {name.rpartition("/")[2] for name in archive.namelist()} & _PROGRAMS.keys():
+                kind, instead = _PROGRAMS[member]
+                raise PointnudgeError(f"{path} is {kind}, which can hold code, and files are never run: {instead}")
     if (detector := load_detector(model, **settings)) is not None:
         return detector
     network = load_network(path, **arguments)
