@@ -1,7 +1,5 @@
 """The command line. Commands import the library only when they run, so that `--help` answers at once."""
 
-import atexit
-import gc
 import os
 import traceback
 from collections.abc import Callable
