@@ -13,7 +13,6 @@ from pointnudge.ops import plain
 
 _EXACT = {"enable_fp_fusion": False}  # round as the plain ops do, so that both choose the same points
 _NONE = tl.constexpr(2**63 - 1)  # above every key
-_TILES = [16, 16, 64, 4]
 
 
 @triton.jit
@@ -138,9 +137,9 @@ def nearest(queries: Tensor, points: Tensor, k: int) -> Tensor:
         return plain.nearest(queries, points, k)
     out = points.new_empty(clouds, size, min(k, count), dtype=torch.long)
     source = _dense(points) if channels == 3 else plain.feature_order(queries, points)
-    _nearest[clouds * triton.cdiv(size, _TILES[0]),](
+    _nearest[clouds * triton.cdiv(size, 16),](
         _dense(queries[:, :, :3]), source, out, size, count, min(k, count),
-        QUERIES=_TILES[0], GROUPS=_TILES[1], MEMBERS=_TILES[2], GIVEN=channels != 3, num_warps=_TILES[3], **_EXACT,
+        QUERIES=16, GROUPS=16, MEMBERS=64, GIVEN=channels != 3, **_EXACT,
     )  # fmt: skip
     return out
 
