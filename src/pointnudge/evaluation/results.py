@@ -57,6 +57,8 @@ class Results:
             content = json.loads(path.read_bytes())
             later = content["format_version"] > FORMAT_VERSION
             results = None if later else cls(**from_format_1(content) if content["format_version"] == 1 else content)
+        except FileNotFoundError:
+            raise PointnudgeError(f"{path} does not exist: a run writes it only when it has finished") from None
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise PointnudgeError(f"{path}: not a results file of pointnudge's") from error
         if results is None:
