@@ -3,12 +3,14 @@ from dataclasses import replace
 import pytest
 from matplotlib import font_manager
 
+import pointnudge as pn
 from pointnudge.cli import terminal
 from pointnudge.cli.summary import print_audit
 from pointnudge.experiments.saved import SavedRun
 from pointnudge.report import drawing
 from pointnudge.report.audit_figures import threat_figure
 from pointnudge.report.audit_tables import class_table
+from pointnudge.report.figures import planned_figure
 from pointnudge.report.page import run_page
 from pointnudge.report.summary import summary
 from pointnudge.report.verdict import verdict
@@ -56,3 +58,12 @@ def test_a_chart_finds_a_font_for_other_scripts(audited, monkeypatch):
     assert b"LastResort" not in pdf and pdf.count(b"/FontFile") >= 2
     monkeypatch.setattr(font_manager, "findSystemFonts", list)
     assert drawing.with_fonts(threat_figure(audit, threat)) == {"椅", "子"}
+
+
+def test_a_far_point_does_not_shrink_the_picture_of_its_cloud():
+    shape = [[-1.0, 1.0, 0.0, 0.5], [0.0] * 4, [0.0] * 4]
+    sides = {"before": {"xyz": shape, "caption": "bed"}}
+    sides["after"] = {"xyz": [[-1.0, 1.0, 0.0, 90.0], *shape[1:]], "caption": "table", "changed": [3]}
+    results = pn.Results("", rows=[{"examples": [{"name": "0", "up": "z", **sides}]}])
+    _, attacked = planned_figure(results, {"x": None, "where": {}, "series": []}).axes
+    assert attacked.get_xlim()[1] < 1.5 and attacked.texts[0].get_text() == "table\n(1 beyond the edge)"

@@ -4,6 +4,7 @@ from math import ceil
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pointnudge.evaluation.results import Results
@@ -13,6 +14,7 @@ from pointnudge.report.drawing import COLOURS, labelled_lines, line, log_x, styl
 from pointnudge.report.layout import separating
 from pointnudge.report.names import Names, heading
 
+_MARGIN = 1.5  # a picture spans at most this many times its shape, however far an attack sends a point
 _MOST_BANDS = 3  # more of them would blend into one
 
 
@@ -80,32 +82,34 @@ def _clouds(results: Results, spec: Record) -> Figure:
             "clean",
             *(_named(Names(results), spec["series"], tuple(row.get(n) for n in spec["series"])) for row in rows),
         ]
-        views = [None if side is None else _from_above(np.array(side["xyz"]), first["up"]) for side in sides]
-        extent = 1.05 * max(np.abs(view).max() for view in views if view is not None)
+        views = [None if side is None else _split_view(side, first["up"]) for side in sides]
+        body, whole = (max(np.abs(view[part]).max(initial=0) for view in views if view) for part in (0, 1))
+        extent = max(body, min(whole, _MARGIN * body))
         for column, (side, view, title) in enumerate(zip(sides, views, titles, strict=True)):
             axes = figure.add_subplot(len(names), len(sides), down * len(sides) + column + 1)
-            axes.set(
-                xlim=(-extent, extent),
-                ylim=(-extent, extent),
-                aspect="equal",
-                title=title if down == 0 else "",
-            )
+            limits = (-1.05 * extent, 1.05 * extent)
+            axes.set(xlim=limits, ylim=limits, aspect="equal", title=title if down == 0 else "")
             axes.set_axis_off()
-            axes.text(
-                0.5,
-                0,
-                "not fooled" if side is None else side["caption"],
-                ha="center",
-                va="top",
-                transform=axes.transAxes,
-            )
-            if side is not None and view is not None:
-                axes.scatter(view[0], view[1], s=0.8, color=COLOURS[1], linewidths=0)
-                if len(side["changed"]) < view.shape[1] / 2:
-                    axes.scatter(
-                        view[0, side["changed"]], view[1, side["changed"]], s=9, color=COLOURS[0], linewidths=0
-                    )
+            caption = "not fooled" if side is None or view is None else side["caption"] + _draw(axes, *view, extent)
+            axes.text(0.5, 0, caption, ha="center", va="top", transform=axes.transAxes)
     return figure
+
+
+def _split_view(side: Record, up: str) -> tuple[np.ndarray, np.ndarray]:
+    """A cloud's plain points and its marked ones, each (2, N). Changed points are marked unless they are most."""
+    view = _from_above(np.array(side["xyz"]), up)
+    marked = side["changed"] if len(side["changed"]) < view.shape[1] / 2 else []
+    return np.delete(view, marked, 1), view[:, marked]
+
+
+def _draw(axes: Axes, plain: np.ndarray, marked: np.ndarray, extent: float) -> str:
+    """Marked points beyond `extent` become rings on the edge. Returns the line that says so, if there are any."""
+    reach = np.abs(marked).max(0)
+    far = reach > extent
+    axes.scatter(*plain, s=0.8, color=COLOURS[1], linewidths=0)
+    axes.scatter(*marked[:, ~far], s=9, color=COLOURS[0], linewidths=0)
+    axes.scatter(*marked[:, far] * extent / reach[far], s=12, facecolors="none", edgecolors=COLOURS[0], linewidths=0.7)
+    return f"\n({far.sum()} beyond the edge)" if far.any() else ""
 
 
 def _from_above(xyz: np.ndarray, up: str) -> np.ndarray:
