@@ -106,9 +106,10 @@ def _draw(axes: Axes, plain: np.ndarray, marked: np.ndarray, extent: float) -> s
     """Marked points beyond `extent` become rings on the edge. Returns the line that says so, if there are any."""
     reach = np.abs(marked).max(0)
     far = reach > extent
-    axes.scatter(*plain, s=0.8, color=COLOURS[1], linewidths=0)
-    axes.scatter(*marked[:, ~far], s=9, color=COLOURS[0], linewidths=0)
-    axes.scatter(*marked[:, far] * extent / reach[far], s=12, facecolors="none", edgecolors=COLOURS[0], linewidths=0.7)
+    axes.scatter(plain[0], plain[1], s=0.8, color=COLOURS[1], linewidths=0)
+    axes.scatter(marked[0, ~far], marked[1, ~far], s=9, color=COLOURS[0], linewidths=0)
+    rings = marked[:, far] * extent / reach[far]
+    axes.scatter(rings[0], rings[1], s=12, facecolors="none", edgecolors=COLOURS[0], linewidths=0.7)
     return f"\n({far.sum()} beyond the edge)" if far.any() else ""
 
 
