@@ -60,6 +60,24 @@ def test_confident_scores_stall_no_attack(attack):
     torch.testing.assert_close(sure.points, surer.points)
 
 
+@pytest.mark.parametrize("attack", ["knn", "ss-knn", "3d-adv:rounds=2", "ss-3d-adv", "pf-attack", "hit-adv:rounds=2"])
+def test_small_scores_let_no_penalty_stall_an_attack(attack):
+    model, points = Tiny().eval(), clouds(3)
+    method = pn.Attack.parse(attack).changed(steps=8)
+    small, smaller = (pn.attack(pn.Victim(lambda x, s=s: s * model(x)), points, None, method) for s in (2**-4, 2**-12))
+    assert small.changed.all() and torch.equal(small.success, smaller.success)
+    assert (small.points - smaller.points).abs().max() < 0.05 * (small.points - points).abs().max()
+
+
+def test_knn_reaches_its_targets_on_a_network_trained_with_label_smoothing():
+    victim, data = pn.load_model("pointnet"), pn.load_data(limit=6, points=128)
+    scaled, published = (
+        pn.attack(victim, data.points, data.labels, f"knn:steps=100,rate=0.01{setting}", targets="random").success.sum()
+        for setting in ("", ",min_span=0")
+    )
+    assert scaled == 6 and published < 6
+
+
 @pytest.mark.parametrize("returned", [lambda clean: clean[:, 1:] + 1e-3, lambda clean: clean[:, [0] * 399]])
 def test_a_removal_cannot_invent_or_repeat_points(returned):
     class Cheat(pn.Attack):

@@ -216,7 +216,7 @@ def test_aof_sparse_eigenvectors_span_the_same_space():
 @pytest.mark.parametrize("base", ["3d-adv", "knn", "advpc", "aof"])
 def test_ss_attacks_are_their_base_plus_the_view(base):
     def run(spec):
-        return pn.attack(VICTIM, POINTS, LABELS, f"{spec}steps=5,rounds=1,keep=last").points
+        return pn.attack(VICTIM, POINTS, LABELS, f"{spec}steps=5,rounds=1,keep=last,min_span=30").points
 
     assert torch.equal(run(f"ss-{base}:p_a=0,"), run(f"{base}:"))
     assert not torch.equal(run(f"ss-{base}:"), run(f"{base}:"))

@@ -3,7 +3,7 @@
 from pydantic import Field
 from torch import Tensor
 
-from pointnudge.attacks.loops.adam import AdamAttack, Iterate
+from pointnudge.attacks.loops.adam import AdamAttack, Iterate, MinSpan
 from pointnudge.attacks.problem import Problem
 from pointnudge.deformation import Deformation
 from pointnudge.settings import part
@@ -36,4 +36,5 @@ class SS3DAdv(ThreeDAdv):
     name = "ss-3d-adv"
 
     rounds: int = Field(1, gt=0)
+    min_span: MinSpan = 30.0
     view: Deformation = part(Deformation(p_a=0.5, p_s=0.5))

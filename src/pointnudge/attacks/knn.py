@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 from torch import Tensor
 
-from pointnudge.attacks.loops.adam import AdamAttack, Iterate, Variables
+from pointnudge.attacks.loops.adam import AdamAttack, Iterate, MinSpan, Variables
 from pointnudge.attacks.problem import Problem
 from pointnudge.budget import Budget
 from pointnudge.channels import NORMALS, columns_of
@@ -38,6 +38,7 @@ class KNN(AdamAttack):
     steps: int = Field(2500, gt=0)
     rate: float = Field(0.001, gt=0)
     kappa: float = Field(15.0, ge=0)
+    min_span: MinSpan = 30.0
     keep: Literal["best", "last"] = "last"
     chamfer_weight: float = Field(5.0, ge=0)
     knn_weight: float = Field(3.0, ge=0)

@@ -18,6 +18,7 @@ from pointnudge.victims.adapter import NoGradient
 from pointnudge.victims.victim import Victim
 
 _WIDEST = 6.0  # the range of scores that label smoothing gives; far beyond it a softmax is flat
+_NARROWEST = 1e-12  # a span, so that equal scores can be told from no pass
 _AVERAGED = 4  # passes of a random victim behind each gradient
 
 
@@ -43,7 +44,7 @@ class Usage:
     seeds: Tensor
     queries: Tensor
     gradients: Tensor
-    temperature: Tensor  # see `Problem.cross_entropy`; 0 until a cloud's first pass
+    span: Tensor  # from the lowest score to the highest at a cloud's first pass; 0 until then
     sloped: Tensor  # whether the victim has given the cloud a gradient other than zero
     notes: set[str] = field(default_factory=set)
     checked: bool = False
@@ -113,8 +114,8 @@ class Problem:
         if not self.usage.checked:
             self.goal.check(scores)
             self.usage.checked = True
-        if not self.usage.temperature[self.rows].all():
-            self._note_temperature(scores.detach())
+        if not self.usage.span[self.rows].all():
+            self._note_span(scores.detach())
         if xyz.requires_grad and torch.is_grad_enabled() and not scores.requires_grad:
             raise NoGradient
         return scores
@@ -130,19 +131,24 @@ class Problem:
     def _note_slope(self, gradient: Tensor) -> None:
         self.usage.sloped[self.rows[(gradient.abs() > 0).flatten(1).any(1).cpu()]] = True
 
-    def _note_temperature(self, scores: Tensor) -> None:
+    def _note_span(self, scores: Tensor) -> None:
         top = scores.amax(-1, keepdim=True)
         ranges = (top - scores).nan_to_num(0, 0, 0).amax(-1).reshape(len(scores), -1).mean(1).cpu()
-        known = self.usage.temperature[self.rows]
-        self.usage.temperature[self.rows] = torch.where(known > 0, known, (ranges / _WIDEST).clamp(min=1))
+        known = self.usage.span[self.rows]
+        self.usage.span[self.rows] = torch.where(known > 0, known, ranges.clamp(min=_NARROWEST))
+
+    def rescaled(self, scores: Tensor, least: float = 0.0, most: float = torch.inf) -> Tensor:
+        """`scores` times the factor that brings each cloud's span at its first pass between `least` and `most`."""
+        span = self.usage.span[self.rows]
+        factor = torch.where(span > _NARROWEST, span.clamp(least, most) / span, 1)
+        return scores * sent(factor, scores.device).view(-1, *[1] * (scores.ndim - 1))
 
     def cross_entropy(self, scores: Tensor) -> Tensor:
         """The goal's cross-entropy per cloud, on scores scaled down if they were too confident at the first pass.
 
         Without that its gradient would vanish, and a model would look robust for having large scores.
         """
-        temperature = sent(self.usage.temperature[self.rows].clamp(min=1), scores.device)
-        return self.goal.cross_entropy(scores / temperature.view(-1, *[1] * (scores.ndim - 1)))
+        return self.goal.cross_entropy(self.rescaled(scores, most=_WIDEST))
 
     def _pass(self, clouds: Clouds, moved: Tensor | None = None) -> Tensor:
         self.usage.queries.index_add_(0, self.rows, torch.ones_like(self.rows))  # rows may repeat

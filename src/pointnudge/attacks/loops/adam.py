@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import torch
 from pydantic import Field
@@ -17,6 +17,9 @@ from pointnudge.deformation import Deformation
 from pointnudge.settings import part
 
 Companion = Callable[[Tensor], Tensor]
+
+# The type of an attack's `min_span` setting. A penalty would outweigh small scores, and the model would look robust.
+MinSpan = Annotated[float, Field(ge=0, description="scores that span less at the first pass are scaled up to this")]
 
 
 class Variables:
@@ -50,7 +53,7 @@ class Iterate(NamedTuple):
     """What a loss is made of at one step. Each has a row per cloud."""
 
     xyz: Tensor
-    scores: Tensor  # of `xyz`, through the view
+    scores: Tensor  # of `xyz`, through the view, and scaled up to `min_span`
     companion: Tensor  # the scores of the companion cloud; without one, `scores`
     values: Tensor  # the variables that `xyz` is made from
     size: Tensor  # `Variables.size`
@@ -67,6 +70,7 @@ class AdamAttack(Attack):
     rounds: int = Field(1, gt=0, description="restarts")
     rate: float = Field(0.01, gt=0, description="Adam's learning rate")
     kappa: float = Field(30.0, ge=0, description="the margin beyond which the loss stops falling")
+    min_span: MinSpan = 3.0
     keep: Literal["best", "last"] = Field("best", description="the smallest iterate that fools, or the last")
 
     def loss(self, problem: Problem, step: Iterate) -> Tensor:
@@ -127,6 +131,8 @@ class AdamAttack(Attack):
                     wanted &= untargeted.fooled(second) > 0
                 candidates.add(xyz.detach(), size.detach(), *passed.guess(problem, wanted))
             if not final:
-                loss = self.loss(problem, Iterate(xyz, passed.scores, second, values, size, weight, variables))
+                scores = problem.rescaled(passed.scores, self.min_span)
+                second = scores if companion is None else problem.rescaled(second, self.min_span)
+                loss = self.loss(problem, Iterate(xyz, scores, second, values, size, weight, variables))
                 values = variables.clipped(adam.step(values.detach(), problem.gradient(loss, values)))
         return xyz.detach(), candidates.improved
