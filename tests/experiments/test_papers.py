@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import pointnudge as pn
+from pointnudge.experiments.overrides import expansion_of
 from pointnudge.experiments.plan import shipped_plan, shipped_plans
 from tests.toys import clouds
 
@@ -40,3 +41,9 @@ def test_runs_end_to_end_on_toy_models(name, tmp_path, monkeypatch):
     assert page.count("<figure>") == len(plan.charts) and plan.claims and plan.differences
     assert all(table.caption in page for table in plan.tables)
     assert any("paper" in row for row in results.rows) == ("table" in name)
+
+
+def test_a_short_schedule_labels_rows_with_the_steps_that_ran():
+    (study,) = expansion_of("ss-figure-13", shipped=True, schedule=0.2, limit=2, points=64).studies()
+    assert {row.settings["steps"] for row in study.rows} == {20, 40, 100, 200, 300, 400, 500}
+    assert all(row.settings["steps"] == row.judging.attacking.attack.steps for row in study.rows)

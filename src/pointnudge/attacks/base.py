@@ -11,6 +11,8 @@ from pointnudge.errors import PointnudgeError
 from pointnudge.specs import Method
 from pointnudge.task import Task
 
+COUNTS = ("steps", "rounds")  # the settings that a short schedule cuts
+
 
 class Attack(Method):
     """Settings plus `run`. `pointnudge.attack` projects what it returns onto the budget, and judges it."""
@@ -56,5 +58,5 @@ class Attack(Method):
 
     def shortened(self, share: float) -> Self:
         """This attack with a `share` of its steps and rounds."""
-        counts = {name: getattr(self, name, None) for name in ("steps", "rounds")}
+        counts = {name: getattr(self, name, None) for name in COUNTS}
         return self.changed(**{name: math.ceil(count * share) for name, count in counts.items() if count})

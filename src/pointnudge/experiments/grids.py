@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from pointnudge.attacks.base import Attack
+from pointnudge.attacks.base import COUNTS, Attack
 from pointnudge.budget import Budget
 from pointnudge.clouds import Clouds, valid_mask
 from pointnudge.data import open_data
@@ -105,7 +105,10 @@ class Expansion:
                     match = self._attack_step(source, grid.match, limits, attacking.targeted, swept | {"attack": {}})
                     attacking = replace(attacking, match=match)
             matched = f", l2 of {grid.match}" if attacking.match else ""
-            settings = {} if attacking.is_clean else {"budget": attacking.budget.limits(), "attack": swept["attack"]}
+            settings = {}
+            if not attacking.is_clean:
+                shortened = {key: getattr(attacking.attack, key) for key in COUNTS if key in swept["attack"]}
+                settings = {"budget": attacking.budget.limits(), "attack": swept["attack"] | shortened}
             settings |= {"defense": swept["defense"]} if defenses else {}
             setup: Setup = {
                 "grid": grid.name,
