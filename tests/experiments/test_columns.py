@@ -45,3 +45,13 @@ def test_rows_never_share_a_cell_or_a_line(run):
     assert table.headings[:2] == ["Points", "Radius"] and [row[2].text for row in table.rows] == ["0.1", "0.2"] * 3
     (axes,) = planned_figure(results, results.presentation["charts"][0]).axes
     assert [line.get_label() for line in axes.lines] == ["radius = 0.1", "radius = 0.2"]
+
+
+@pytest.mark.parametrize("radii", [[0.001, 3.0, 5.0], [5.0, 3.0, 0.001]])
+def test_the_best_of_equal_rows_is_the_smallest_change(run, radii):
+    grid = (
+        f'attacks = "nudge:steps=20,epsilon=0.5"\nbudgets = [{{ points = 2 }}]\nsweep = {{ budget.radius = {radii} }}'
+    )
+    table = run(f'{grid}\n[best]\nmeasure = "flip_rate"\nper = "source"').table()
+    assert {row["radius"]: row["flip_rate"] for row in table} == {0.001: 0, 3.0: 1, 5.0: 1}
+    assert [row["radius"] for row in table if row.get("best")] == [3.0]

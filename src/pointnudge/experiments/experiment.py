@@ -1,6 +1,8 @@
 """Running a plan, or estimating what that would take."""
 
+from collections import defaultdict
 from functools import cache
+from operator import itemgetter
 from typing import Any
 
 from pointnudge.evaluation.mismatch import accuracy_warnings
@@ -40,13 +42,12 @@ def run_plan(expansion: Expansion, studies: list[Study], store: Store, scheduler
 
 
 def _mark_best(results: Results, best: BestRowSpec) -> None:
-    winners: dict[tuple, tuple[float, Row]] = {}
+    groups: dict[tuple, list[tuple[tuple[float, float], Row]]] = defaultdict(list)
     for row, record in zip(results.rows, results.table(), strict=True):
-        group, value = tuple(row.get(name) for name in best.per), record.get(best.measure) or 0.0
-        if group not in winners or value > winners[group][0]:
-            winners[group] = value, row
-    for _, row in winners.values():
-        row["best"] = True
+        merit = record.get(best.measure) or 0.0, -(record.get("l2") or 0.0)
+        groups[tuple(row.get(name) for name in best.per)].append((merit, row))
+    for group in groups.values():
+        max(group, key=itemgetter(0))[1]["best"] = True
 
 
 def _add_published(results: Results, paper: Paper) -> None:

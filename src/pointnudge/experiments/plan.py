@@ -104,7 +104,10 @@ class Paper(Settings):
 
 
 class BestRowSpec(Settings):
-    """Marks the row with the highest `measure` among those that agree in the columns `per`."""
+    """Marks the row with the highest `measure` among those that agree in the columns `per`.
+
+    Rates often tie at 100%, so the smaller L2 size decides between equals.
+    """
 
     measure: str
     per: Names
